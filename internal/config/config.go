@@ -1,0 +1,124 @@
+// Package config reads and validates relay.toml.
+package config
+
+import (
+	"crypto/tls"
+	"net/url"
+	"time"
+
+	"relay/internal/job"
+)
+
+// Config is a valid configuration with every default filled in and every
+// reference resolved. Nothing changes it once it is loaded.
+type Config struct {
+	Server  Server
+	Admin   Admin
+	Storage Storage
+	APIKeys []APIKey
+	Routes  map[string]*Route
+}
+
+// Server is the [server] table.
+type Server struct {
+	Listen           string // host:port, or unix:PATH
+	MaxBodyBytes     int64
+	MaxBufferedBytes int64
+	ShutdownDelay    time.Duration
+	ShutdownGrace    time.Duration
+	DrainOnShutdown  bool
+}
+
+// Admin is the [admin] table and the password from the environment.
+type Admin struct {
+	Listen           string
+	AlsoOnServerPort bool
+	Password         string // empty in Dev Mode
+}
+
+// Storage is the [storage] table.
+type Storage struct {
+	Dir            string
+	MaxBytes       int64
+	MaxDedupKeys   int
+	HistoryEntries int
+	PostgresURL    string // empty for the local log
+	PostgresSchema string
+	Lease          time.Duration
+}
+
+// APIKey admits the key that has this digest.
+type APIKey struct {
+	Name   string
+	SHA256 [32]byte
+	Routes []string // nil is all
+	Admin  bool
+}
+
+// Route is one [routes.NAME] table.
+type Route struct {
+	Name   string
+	URL    *url.URL // may hold secrets: show only Origin
+	Mode   job.Mode // empty if both endpoints take the route
+	Listen string
+
+	MaxAttempts        int
+	SyncBackoff        Backoff
+	JobBackoff         Backoff
+	RetryNonIdempotent bool
+	RetryUnprocessed   bool
+	RetryStatuses      []int
+	DeadStatuses       []int
+
+	Timeout           time.Duration
+	StreamIdleTimeout time.Duration
+	TotalTimeout      time.Duration // 0 is none
+
+	Concurrency  int
+	MaxSyncCalls int
+	MaxBytes     int64 // 0 is none
+	DedupWindow  time.Duration
+	Flow         Flow
+
+	CallbackRoute string
+	CallbackOn    []job.Status
+
+	Headers    map[string]string
+	OAuth2     *OAuth2
+	SigningKey []byte      // signing_secret, decoded
+	TLS        *tls.Config // nil unless the route has a tls table
+}
+
+// Backoff bounds the waits between a request's attempts.
+type Backoff struct {
+	Base, Max, MaxRetryAfter time.Duration
+}
+
+// Flow is what protects a route's upstream. A zero field is off.
+type Flow struct {
+	RatePerSecond   float64
+	Burst           int
+	SharedCooldown  bool
+	BreakerFailures int
+	BreakerCooldown time.Duration
+	RetryBudget     float64
+}
+
+// OAuth2 is a route's client-credentials grant.
+type OAuth2 struct {
+	TokenURL     string
+	ClientID     string
+	ClientSecret string
+	Scopes       []string
+}
+
+// Takes reports whether the endpoint of this mode serves the route.
+func (r *Route) Takes(mode job.Mode) bool { return r.Mode == "" || r.Mode == mode }
+
+// Origin returns the scheme and host, the part of the URL that may be shown.
+func (r *Route) Origin() string { return r.URL.Scheme + "://" + r.URL.Host }
+
+// Quota returns the bounds on a new job for the route.
+func (c *Config) Quota(r *Route) job.Quota {
+	return job.Quota{TotalBytes: c.Storage.MaxBytes, RouteBytes: r.MaxBytes, DedupKeys: c.Storage.MaxDedupKeys}
+}

@@ -1,0 +1,63 @@
+package job
+
+import (
+	"bytes"
+	"iter"
+)
+
+// IdempotencyKey is the name of the field that lets an upstream spot a repeat.
+const IdempotencyKey = "Idempotency-Key"
+
+// Header is a request's fields as they go on the wire: lines of
+// "Name: value\r\n", in the caller's order and spelling. One block of bytes is
+// stored and sent without a parse or an allocation per field.
+type Header []byte
+
+// All yields each field's name and value. They point into h.
+func (h Header) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for line := range bytes.Lines(h) {
+			name, value, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\r\n")), []byte(": "))
+			if !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the first value of the field, whose name may be in any case, or nil.
+func (h Header) Get(name string) []byte {
+	for n, value := range h.All() {
+		if isNamed(n, name) {
+			return value
+		}
+	}
+	return nil
+}
+
+// Add appends a field, as append does. The caller vouches that name and value
+// are valid in HTTP.
+func (h Header) Add(name, value []byte) Header {
+	h = append(append(h, name...), ": "...)
+	return append(append(h, value...), "\r\n"...)
+}
+
+// Without returns a copy of h that lacks the named field.
+func (h Header) Without(name string) Header {
+	rest := make(Header, 0, len(h))
+	for n, value := range h.All() {
+		if !isNamed(n, name) {
+			rest = rest.Add(n, value)
+		}
+	}
+	return rest
+}
+
+// With returns a copy of h in which the named field has only this value.
+func (h Header) With(name, value string) Header {
+	return h.Without(name).Add([]byte(name), []byte(value))
+}
+
+func isNamed(field []byte, name string) bool {
+	return len(field) == len(name) && bytes.EqualFold(field, []byte(name))
+}

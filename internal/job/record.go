@@ -1,0 +1,117 @@
+package job
+
+import (
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Status is where a request stands.
+type Status string
+
+const (
+	Queued     Status = "queued"
+	Delivering Status = "delivering"
+	Retrying   Status = "retrying"
+	Dead       Status = "dlq"
+	Delivered  Status = "delivered"
+	Failed     Status = "failed" // a sync call whose caller got the failure
+	Cancelled  Status = "cancelled"
+	Discarded  Status = "discarded"
+)
+
+// Statuses lists every Status.
+func Statuses() []Status {
+	return []Status{Queued, Delivering, Retrying, Dead, Delivered, Failed, Cancelled, Discarded}
+}
+
+// IsWaiting reports whether the job awaits its next attempt.
+func (s Status) IsWaiting() bool { return s == Queued || s == Retrying }
+
+// IsFinished reports whether nothing more can happen to the request.
+func (s Status) IsFinished() bool { return !s.IsWaiting() && s != Delivering && s != Dead }
+
+// Reason says what holds a waiting job back. A Store knows the first three;
+// the others concern a whole route, and apply to its jobs that are due.
+type Reason string
+
+const (
+	ForOrder        Reason = "order" // wins over the next two
+	ForDelay        Reason = "delay"
+	ForBackoff      Reason = "backoff"
+	ForPause        Reason = "pause"
+	ForRouteMissing Reason = "route_missing"
+	ForBreaker      Reason = "breaker"
+	ForLimit        Reason = "limit"
+)
+
+// Record is a request as the API shows it, with every secret masked.
+type Record struct {
+	ID             ID         `json:"id"`
+	Route          string     `json:"route"`
+	Mode           Mode       `json:"mode"`
+	Status         Status     `json:"status"`
+	Method         string     `json:"method"`
+	Path           string     `json:"path"`
+	CreatedAt      time.Time  `json:"created_at"`
+	AttemptCount   int        `json:"attempt_count"`
+	NextAttemptAt  *time.Time `json:"next_attempt_at"`
+	LastStatusCode int        `json:"last_status_code"`
+	LastError      string     `json:"last_error"`
+	DeadAt         *time.Time `json:"dead_at"`
+	OutcomeUnknown bool       `json:"outcome_unknown"`
+	WaitingFor     Reason     `json:"waiting_for,omitempty"`
+	OrderKey       string     `json:"order_key,omitempty"`
+
+	// Only in a record fetched by id or exported.
+	Attempts   []Attempt         `json:"attempts,omitzero"`
+	Headers    map[string]string `json:"headers,omitzero"`
+	Body       *string           `json:"body,omitempty"`
+	BodyBase64 []byte            `json:"body_base64,omitempty"`
+}
+
+// Brief returns the job's record as a list shows it.
+func (j *Job) Brief(status Status) Record {
+	last := j.LastAttempt()
+	r := Record{
+		ID: j.ID, Route: j.Route, Mode: j.Mode, Status: status,
+		Method: j.Method, Path: MaskPath(j.Path), CreatedAt: j.ID.Time(),
+		AttemptCount: j.AttemptCount, LastStatusCode: last.StatusCode, LastError: last.Error,
+		OutcomeUnknown: j.OutcomeUnknown, OrderKey: j.OrderKey,
+	}
+	switch {
+	case status == Dead:
+		r.DeadAt = shownTime(j.DeadAt)
+	case status.IsWaiting() && j.Due.IsZero():
+		r.NextAttemptAt = shownTime(r.CreatedAt)
+	case status.IsWaiting():
+		r.NextAttemptAt = shownTime(j.Due)
+	}
+	return r
+}
+
+// Record returns the job's record as it is fetched by id.
+func (j *Job) Record(status Status) Record {
+	r := j.Brief(status)
+	r.Attempts = append([]Attempt{}, j.Attempts...)
+	if status.IsFinished() {
+		return r
+	}
+	r.Headers = j.Header.Masked()
+	if utf8.Valid(j.Body) {
+		r.Body = new(string(j.Body))
+	} else {
+		r.BodyBase64 = j.Body
+	}
+	return r
+}
+
+// Mentions reports whether the id, masked path or last error holds text, in any case.
+func (r *Record) Mentions(text string) bool {
+	text = strings.ToLower(text)
+	return strings.Contains(r.ID.String(), text) ||
+		strings.Contains(strings.ToLower(r.Path), text) ||
+		strings.Contains(strings.ToLower(r.LastError), text)
+}
+
+func shownTime(t time.Time) *time.Time { return new(t.UTC().Truncate(time.Millisecond)) }
