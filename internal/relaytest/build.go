@@ -1,0 +1,81 @@
+// Package relaytest drives the built relay binary from tests, as a user would:
+// through its configuration file, ports, signals and command line.
+//
+//	up := relaytest.NewUpstream(t, relaytest.Statuses(503, 200))
+//	r := relaytest.Start(t, up.Route("mail", "base_backoff_ms = 1"))
+//	id := r.Submit("mail", "hello")
+//	r.WaitStatus(id, job.Delivered)
+//
+// The go command cannot see that such tests depend on the product's source, so
+// run them with -count=1.
+package relaytest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Main passes the build to the tests through these variables.
+const (
+	binaryVar = "RELAYTEST_BINARY"
+	rootVar   = "RELAYTEST_ROOT"
+)
+
+// Main builds relay once, with the race detector if the tests have it, and
+// runs the tests. Call it from TestMain.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "relaytest")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		err = build(filepath.Join(dir, "relay"))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "relaytest:", err)
+		os.RemoveAll(dir)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+func build(binary string) error {
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "relay").Output()
+	if err != nil {
+		return fmt.Errorf("find the module relay: %w", err)
+	}
+	root := strings.TrimSpace(string(out))
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprintf("-race=%t", hasRaceDetector()), "-o", binary, ".")
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build relay: %w\n%s", err, out)
+	}
+	if err := os.Setenv(rootVar, root); err != nil {
+		return err
+	}
+	return os.Setenv(binaryVar, binary)
+}
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Binary returns the path of the relay that Main built.
+func Binary(t testing.TB) string { return fromMain(t, binaryVar) }
+
+// Root returns the top folder of the repository.
+func Root(t testing.TB) string { return fromMain(t, rootVar) }
+
+func fromMain(t testing.TB, name string) string {
+	t.Helper()
+	value := os.Getenv(name)
+	if value == "" {
+		t.Fatal("this package's TestMain must call relaytest.Main")
+	}
+	return value
+}
