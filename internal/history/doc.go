@@ -1,0 +1,26 @@
+// Package history is the request log: the latest finished jobs and sync calls,
+// without their headers, bodies or query values.
+//
+// It is a convenience and never part of relay's promise. Add encodes into a
+// buffer, one goroutine appends the buffer to a file ten times a second, and
+// nothing is synced. A crash may cost the latest entries, damage costs the
+// records it touches, and a full disk leaves the latest few megabytes readable
+// from memory. Only files from a newer version make Open fail.
+//
+// # Format 1
+//
+// The records form one stream of bytes, cut into segment files. A file is named
+// for the stream position of its first record, as 16 hex digits and ".log".
+// Fixed-size numbers are little-endian, and checksums are CRC-32C.
+//
+//	file    = "RELAYREQ" version:u32 checksum:u32 record*
+//	record  = length:u32 checksum:u32 payload
+//	payload = id:16 route status last_status_code:int mode method path order_key
+//	          attempt_count:int outcome_unknown:int attempts:int attempt*
+//	attempt = number:int started_at_ms:int duration_ms:int status_code:int
+//	          error response_body
+//
+// An int is a zigzag varint, and every other field is an int that gives a length,
+// then that many bytes. A record's checksum starts from the low 32 bits of its
+// position, so bytes inside one record cannot pass for another.
+package history

@@ -1,0 +1,51 @@
+package history
+
+import (
+	"context"
+	"slices"
+
+	"relay/internal/job"
+)
+
+// Requests is every request relay knows: the Store's jobs and the Log's finished
+// ones. It asks the Store first, because a job moves from there to the Log: the
+// other order could miss it in both.
+type Requests struct {
+	Store job.Store
+	Log   *Log
+}
+
+// Get returns a request's whole record, or the Store's error.
+func (r Requests) Get(ctx context.Context, id job.ID) (job.Record, error) {
+	record, err := r.Store.Get(ctx, id)
+	if err != nil {
+		if finished, ok := r.Log.Get(id); ok {
+			return finished, nil
+		}
+	}
+	return record, err
+}
+
+// List returns one page of the requests that f picks, newest first.
+func (r Requests) List(ctx context.Context, f job.Filter, p job.Page) (job.Listing, error) {
+	stored, err := r.Store.List(ctx, f, p)
+	if err != nil {
+		return job.Listing{}, err
+	}
+	logged, err := r.Log.List(ctx, f, p)
+	if err != nil {
+		return job.Listing{}, err
+	}
+
+	// The sort is stable, so of a job that is in both, the Store's record stays.
+	items := slices.Concat(stored.Items, logged.Items)
+	slices.SortStableFunc(items, func(a, b job.Record) int { return b.ID.Compare(a.ID) })
+	both := len(items)
+	items = slices.CompactFunc(items, func(a, b job.Record) bool { return a.ID == b.ID })
+	both -= len(items)
+	return job.Listing{
+		Items: items[:min(len(items), p.Limit)],
+		Total: stored.Total + logged.Total - both,
+		More:  stored.More || logged.More || len(items) > p.Limit,
+	}, nil
+}

@@ -1,0 +1,136 @@
+package history
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+)
+
+// run is the one goroutine that changes the files.
+func (l *Log) run() {
+	defer close(l.stopped)
+	defer l.seal()
+	tick := time.NewTicker(flushInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+		case <-l.wake:
+		case <-l.stop:
+			l.flush()
+			return
+		}
+		l.flush()
+	}
+}
+
+func (l *Log) flush() {
+	defer l.prune()
+	if l.opts.HasRoom != nil && !l.opts.HasRoom() {
+		return
+	}
+	l.mu.Lock()
+	batch, spare := l.pending, l.writing.bytes
+	if cap(spare) > 4*flushBytes {
+		spare = nil // give back what a burst or a stall took
+	}
+	l.writing, l.pending = batch, span{batch.end(), spare[:0]}
+	l.mu.Unlock()
+	if len(batch.bytes) == 0 {
+		return
+	}
+
+	err := l.write(batch)
+
+	l.mu.Lock()
+	l.writing.bytes = l.writing.bytes[:0]
+	if err == nil {
+		l.segments[len(l.segments)-1].end = batch.end()
+	} else {
+		l.index.forget(batch.start, batch.end())
+	}
+	l.mu.Unlock()
+
+	switch {
+	case err != nil && !l.failing:
+		l.opts.Logger.Warn("cannot write the request log; finished requests go unlisted, and no job is affected", "err", err)
+	case err == nil && l.failing:
+		l.opts.Logger.Info("the request log is being written again")
+	}
+	l.failing = err != nil
+}
+
+func (l *Log) write(batch span) error {
+	if l.file != nil {
+		if last := l.segments[len(l.segments)-1]; last.end != batch.start || last.end-last.start >= segmentBytes {
+			l.seal()
+		}
+	}
+	if l.file == nil {
+		return l.startSegment(batch)
+	}
+	_, err := l.file.Write(batch.bytes)
+	if err != nil {
+		l.seal() // nothing may follow a torn record: its position would be wrong
+	}
+	return err
+}
+
+// startSegment writes batch to a new file, or leaves no file behind.
+func (l *Log) startSegment(batch span) error {
+	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(l.path(batch.start), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(fileHeader(formatVersion)); err == nil {
+		_, err = file.Write(batch.bytes)
+	}
+	if err != nil {
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	l.file = file
+	l.mu.Lock()
+	l.segments = append(l.segments, segment{batch.start, batch.start})
+	l.mu.Unlock()
+	return nil
+}
+
+func (l *Log) seal() {
+	if l.file != nil {
+		l.file.Close()
+		l.file = nil
+	}
+}
+
+// prune deletes the oldest segments while no entry needs them or the log is too large.
+func (l *Log) prune() {
+	budget := max(minDiskBytes, uint64(l.opts.Entries)*diskBytesPerEntry)
+	var total uint64
+	for _, s := range l.segments {
+		total += s.end - s.start
+	}
+	for len(l.segments) > 0 {
+		oldest := l.segments[0]
+		l.mu.Lock()
+		keep := total <= budget && l.index.needs(oldest.end)
+		if !keep {
+			l.index.evictBefore(oldest.end)
+			l.segments = l.segments[1:]
+		}
+		l.mu.Unlock()
+		if keep {
+			return
+		}
+		if len(l.segments) == 0 {
+			l.seal()
+		}
+		total -= oldest.end - oldest.start
+		if err := os.Remove(l.path(oldest.start)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			l.opts.Logger.Warn("cannot delete an old file of the request log", "err", err)
+		}
+	}
+}
