@@ -1,0 +1,127 @@
+// Package datadir owns relay's data folder as a whole: its format version, its
+// lock, and the disk space held back for the day the disk is full.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"relay/wal"
+)
+
+// Format is the version of the folder's layout and of the logs in it.
+const Format = 1
+
+const (
+	formatFile = "FORMAT"
+	formatLine = "relay data format %d\n"
+)
+
+// Folder is a data folder that this process has locked.
+type Folder struct {
+	dir  string
+	lock *os.File
+
+	reserveMu sync.Mutex // guards the reserve file
+	shortage  atomic.Pointer[error]
+}
+
+// Open locks dir, making it a data folder if it is not one yet. A folder of a
+// newer format is refused untouched.
+func Open(dir string) (*Folder, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = create(dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the data folder: %w", err)
+	}
+	f, err := lock(dir, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	if err = f.checkFormat(); errors.Is(err, fs.ErrNotExist) {
+		err = wal.Disk(nil).WriteFile(f.Path(formatFile), fmt.Appendf(nil, formatLine, Format))
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// OpenReadOnly keeps any relay out of an existing data folder, and changes nothing in it.
+func OpenReadOnly(dir string) (*Folder, error) {
+	f, err := lock(dir, unix.LOCK_SH)
+	if err != nil {
+		return nil, err
+	}
+	if err = f.checkFormat(); errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s is not a relay data folder: it has no %s file", dir, formatFile)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// create makes dir and any missing parents, each durably.
+func create(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := create(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	return wal.Disk(nil).MakeDir(dir)
+}
+
+// lock locks the directory itself. The kernel lets go when the process dies,
+// so there is no stale lock to clear and no process id to mistake.
+func lock(dir string, how int) (*Folder, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder: %w", err)
+	}
+	if err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err != nil {
+		file.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("the data folder %s is in use by another relay process: stop that one, or use another storage.dir", dir)
+		}
+		return nil, fmt.Errorf("lock the data folder %s: %w", dir, err)
+	}
+	return &Folder{dir: dir, lock: file}, nil
+}
+
+func (f *Folder) checkFormat() error {
+	text, err := os.ReadFile(f.Path(formatFile))
+	if err != nil {
+		return fmt.Errorf("read the data folder's format: %w", err)
+	}
+	if strings.Trim(string(text), "\x00") == "" {
+		return fs.ErrNotExist // the power failed as the folder was being made
+	}
+	var version int
+	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
+		return fmt.Errorf("%s should read like %q: restore it from a backup", f.Path(formatFile), fmt.Sprintf(formatLine, Format))
+	}
+	if version > Format {
+		return fmt.Errorf("the data folder %s has format %d, and this relay reads up to format %d: run a newer relay", f.dir, version, Format)
+	}
+	return nil
+}
+
+// Path returns the path of a name in the folder.
+func (f *Folder) Path(name string) string { return filepath.Join(f.dir, name) }
+
+// Close releases the lock.
+func (f *Folder) Close() error { return f.lock.Close() }

@@ -1,0 +1,89 @@
+package wal
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+)
+
+const segmentNameLength = 20
+
+// segment is one file of the log.
+type segment struct {
+	number uint64 // of its first frame, as the library counts
+	path   string
+	size   int64
+}
+
+func newSegment(dir string, number uint64) segment {
+	return segment{number: number, path: filepath.Join(dir, fmt.Sprintf("%0*d", segmentNameLength, number))}
+}
+
+// listSegments returns dir's segments, oldest first, without their sizes.
+func listSegments(dir string) ([]segment, error) {
+	files, err := os.ReadDir(dir)
+	var segments []segment
+	for _, f := range files {
+		if number, err := strconv.ParseUint(f.Name(), 10, 64); err == nil && len(f.Name()) == segmentNameLength {
+			segments = append(segments, newSegment(dir, number))
+		}
+	}
+	return segments, err
+}
+
+// load reads the whole file into buf.
+func (s segment) load(buf *bytes.Buffer) ([]byte, error) {
+	f, err := os.Open(s.path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	buf.Reset()
+	_, err = buf.ReadFrom(f)
+	return buf.Bytes(), err
+}
+
+// hole is a stretch of a segment that holds no intact frame.
+type hole struct {
+	offset, size int64
+	frames       int // about how many it swallowed
+}
+
+// findings is what a scan learns of a segment, its records aside.
+type findings struct {
+	holes   []hole
+	frames  uint64
+	patched bool  // so frames no longer says how many were written
+	synced  int64 // the most that any frame vouches for
+	marker  marker
+}
+
+// scan visits the intact records in data, the content of the segment with this
+// ordinal. m is the marker to search for until a frame shows its own.
+func (s segment) scan(data []byte, ordinal uint32, m marker, visit Visitor) (findings, error) {
+	found := findings{marker: m}
+	for offset := int64(0); offset < int64(len(data)); {
+		r, size := parseFrame(data[offset:], s.number, offset)
+		if size == 0 {
+			end := nextFrame(data, found.marker, s.number, offset)
+			found.holes = append(found.holes, hole{offset, end - offset, max(1, bytes.Count(data[offset:end], found.marker[:]))})
+			offset = end
+			continue
+		}
+		if r[versionAt] != frameVersion {
+			return found, fmt.Errorf("%s has frames of version %d, and this relay reads version %d: run a newer relay", s.path, r[versionAt], frameVersion)
+		}
+		found.frames++
+		found.marker, found.synced = r.marker(), max(found.synced, r.synced())
+		found.patched = found.patched || r.frameType() == typePatch
+		if r.frameType() == typeRecord {
+			if err := visit(Pos{ordinal, uint32(offset), uint32(size)}, r.Payload()); err != nil {
+				return found, fmt.Errorf("%s, offset %d: %w", s.path, offset, err)
+			}
+		}
+		offset += size
+	}
+	return found, nil
+}

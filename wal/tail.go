@@ -1,0 +1,162 @@
+package wal
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	tidwall "github.com/tidwall/wal"
+)
+
+// tail is the writing end of a log. Only the committing goroutine uses it.
+//
+// The library writes; syncing is done here, through a second descriptor. The
+// library gives no word when it starts a segment, so tail follows its rule:
+// a frame that brings the file to SegmentSize is the file's last.
+type tail struct {
+	*Options
+	dir    string
+	marker marker
+
+	segment segment // the newest; its size counts only synced bytes
+	ordinal uint32  // of segment
+
+	lib       *tidwall.Log // nil from a failure until reopen succeeds
+	file      *os.File
+	next      uint64 // the library's number for the next frame
+	allocated int64
+	batch     tidwall.Batch
+}
+
+// reopen cuts the log back to what is known to be synced, and opens it there.
+// It serves at the start and after any failure, when the page cache may hold
+// bytes that the disk does not, and a second fsync would falsely succeed.
+func (t *tail) reopen() error {
+	t.close()
+	segments, err := listSegments(t.dir)
+	if err != nil {
+		return err
+	}
+	for _, s := range slices.Backward(segments) {
+		if s.number > t.segment.number {
+			if err := t.Disk.remove(s.path); err != nil {
+				return err
+			}
+		}
+	}
+	if err := t.Disk.SyncDir(t.dir); err != nil {
+		return err
+	}
+	if err := t.Disk.truncate(t.segment.path, t.segment.size); err != nil {
+		return err
+	}
+	if err := t.Disk.sync(StepSync, t.segment.path); err != nil {
+		return err
+	}
+	return t.open(t.segment)
+}
+
+// open hands the directory, whose newest segment is s, to the library.
+func (t *tail) open(s segment) (err error) {
+	t.lib, err = tidwall.Open(t.dir, &tidwall.Options{
+		NoSync: true, SegmentSize: int(t.SegmentSize), SegmentCacheSize: 1,
+		AllowEmpty: true, DirPerms: dirPerms, FilePerms: filePerms,
+	})
+	if err != nil {
+		return err
+	}
+	last, err := t.lib.LastIndex()
+	if err != nil {
+		return err
+	}
+	t.next = last + 1
+	return t.follow(s)
+}
+
+// follow points the syncing descriptor at s.
+func (t *tail) follow(s segment) (err error) {
+	t.file.Close()
+	t.file, err = os.OpenFile(s.path, os.O_WRONLY, 0)
+	t.allocated = s.size
+	return err
+}
+
+// rotate starts a new segment before the library would.
+func (t *tail) rotate() error {
+	fresh := newSegment(t.dir, t.next)
+	t.close()
+	if err := t.Disk.WriteFile(fresh.path, nil); err != nil {
+		return err
+	}
+	if err := t.open(fresh); err != nil {
+		return err
+	}
+	t.segment = fresh
+	t.ordinal++
+	return nil
+}
+
+// append writes and syncs the records, and sets at[i] to the place of each. It
+// skips nil records. It returns the segments that it filled.
+func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) {
+	s, synced := t.segment, t.segment.size
+	next := t.next
+	t.batch.Clear()
+	for i, r := range records {
+		if r == nil {
+			continue
+		}
+		r.stamp(t.marker, s.number, s.size, synced)
+		t.batch.Write(next, r)
+		at[i] = Pos{t.ordinal + uint32(len(sealed)), uint32(s.size), uint32(r.Size())}
+		next++
+		if s.size += r.Size(); s.size >= t.SegmentSize {
+			sealed = append(sealed, s)
+			s, synced = newSegment(t.dir, next), 0
+		}
+	}
+	if next == t.next {
+		return nil, nil
+	}
+	if len(sealed) == 0 && s.size > t.allocated {
+		end := min(s.size+t.SegmentSize/4, t.SegmentSize)
+		preallocate(t.file, t.allocated, end-t.allocated)
+		t.allocated = end
+	}
+	// The library syncs each segment that it fills before it creates the next.
+	if err := t.Disk.run(StepWrite, t.segment.path, func() error { return t.lib.WriteBatch(&t.batch) }); err != nil {
+		return nil, err
+	}
+	if err := t.sync(s, len(sealed) > 0); err != nil {
+		return nil, err
+	}
+	t.segment, t.next = s, next
+	t.ordinal += uint32(len(sealed))
+	return sealed, nil
+}
+
+func (t *tail) sync(s segment, isNew bool) error {
+	defer t.OnSync(time.Now())
+	if isNew {
+		if err := t.follow(s); err != nil {
+			return err
+		}
+	}
+	if err := t.Disk.run(StepSync, s.path, func() error { return syncData(t.file) }); err != nil {
+		return err
+	}
+	if isNew {
+		return t.Disk.SyncDir(t.dir)
+	}
+	return nil
+}
+
+// close lets go of the files. All that matters is synced or will be cut off,
+// so errors here say nothing.
+func (t *tail) close() {
+	if t.lib != nil {
+		t.lib.Close()
+		t.file.Close()
+		t.lib, t.file = nil, nil
+	}
+}
