@@ -1,0 +1,77 @@
+// Package ui serves the web UI: static files, embedded in the binary, that
+// speak to the admin API from the browser. There is no build step.
+//
+// The files hold no data, so they need no sign-in. What a request or an
+// upstream wrote reaches a page only as text nodes (see static/js/dom.js), and
+// the content security policy has the browser refuse any other way.
+package ui
+
+import (
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+)
+
+//go:embed static
+var static embed.FS
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Handler serves /ui and everything below it.
+func Handler(ctx *fasthttp.RequestCtx) {
+	header := &ctx.Response.Header
+	name, below := strings.CutPrefix(string(ctx.Path()), "/ui/")
+	if !below {
+		// ctx.Redirect would name a scheme and host, which are wrong behind a TLS proxy.
+		header.Set(fasthttp.HeaderLocation, "/ui/")
+		ctx.SetStatusCode(fasthttp.StatusFound)
+		return
+	}
+
+	content, err := static.ReadFile("static/" + name)
+	if err != nil {
+		// The page picks its view from the address, and has one for "not found".
+		if !isView(name) {
+			ctx.SetStatusCode(fasthttp.StatusNotFound)
+		}
+		name = "index.html"
+		content, _ = static.ReadFile("static/" + name) // embedded, so it is there
+	}
+
+	etag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
+	header.SetContentType(contentType(name))
+	header.Set(fasthttp.HeaderETag, etag)
+	header.Set(fasthttp.HeaderCacheControl, "no-cache") // an upgrade must not mix old modules with new
+	header.Set(fasthttp.HeaderContentSecurityPolicy, contentSecurityPolicy)
+	header.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
+	header.Set(fasthttp.HeaderReferrerPolicy, "same-origin")
+	if header.StatusCode() == fasthttp.StatusOK && string(ctx.Request.Header.Peek(fasthttp.HeaderIfNoneMatch)) == etag {
+		ctx.SetStatusCode(fasthttp.StatusNotModified)
+		return
+	}
+	ctx.Response.SetBodyRaw(content)
+}
+
+func isView(name string) bool {
+	return name == "" || name == "dlq" || name == "requests" || path.Dir(name) == "requests"
+}
+
+// contentType does not ask package mime, whose answers vary with the host's files.
+func contentType(name string) string {
+	switch path.Ext(name) {
+	case ".js":
+		return "text/javascript; charset=utf-8"
+	case ".css":
+		return "text/css; charset=utf-8"
+	case ".svg":
+		return "image/svg+xml"
+	default:
+		return "text/html; charset=utf-8"
+	}
+}

@@ -1,0 +1,70 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"relay/internal/job"
+)
+
+const commandsFormat = `Watch it live at %[1]s/ui/ or try these in another terminal.
+
+  # A sync call. It has an idempotency key, so relay may retry it.
+  curl -X POST %[1]s/api/v1/relay/stripe-charges -H "Idempotency-Key: order_12345" -H "Content-Type: application/json" -d '{"amount": 2000, "customer": "cus_123"}'
+
+  # A job. The 202 comes once it is on disk.
+  curl -X POST %[1]s/api/v1/jobs/resend-emails -H "Content-Type: application/json" -d '{"subject": "Welcome!"}'
+
+  # Replay the dead job, which the upstream will now take, and see it delivered.
+  curl -X POST %[1]s/api/v1/requests/%[2]s/replay
+  curl %[1]s/api/v1/requests/%[2]s
+
+  # Replay the route's other dead jobs.
+  curl -X POST %[1]s/api/v1/dlq/replay -H "Content-Type: application/json" -d '{"route": "stripe-inbound", "limit": 100}'
+
+Light sample traffic keeps running. Press Ctrl-C to stop.
+`
+
+// tour shows a retried call, a delivered job and a dead one, then commands to try.
+func tour(ctx context.Context, out io.Writer, relay *client) error {
+	call, err := relay.call(ctx, "stripe-charges", "order_10001", sampleCharge())
+	if err != nil {
+		return err
+	}
+	delivered, err := relay.submit(ctx, "resend-emails", sampleEmail())
+	if err != nil {
+		return err
+	}
+	dead, err := relay.submit(ctx, "stripe-inbound", sampleEvent("invoice.paid"))
+	if err != nil {
+		return err
+	}
+	for _, step := range []struct{ title, id string }{
+		{"1. A sync call is retried while its caller waits.", call},
+		{"2. A job is written to disk, acknowledged, then delivered.", delivered},
+		{"3. A job that runs out of attempts is kept in the dead letter queue.", dead},
+	} {
+		fmt.Fprintln(out, step.title)
+		record, err := relay.await(ctx, step.id)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "   %-14s  %s  %s  %s\n\n", record.Route, record.ID, describe(record.Attempts), record.Status)
+	}
+	fmt.Fprintf(out, commandsFormat, relay.base, dead)
+	return nil
+}
+
+func describe(attempts []job.Attempt) string {
+	results := make([]string, len(attempts))
+	for i, attempt := range attempts {
+		results[i] = strconv.Itoa(attempt.StatusCode)
+		if attempt.StatusCode == 0 {
+			results[i] = attempt.Error
+		}
+	}
+	return strings.Join(results, " → ")
+}
