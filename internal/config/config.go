@@ -99,6 +99,7 @@ type Flow struct {
 	RatePerSecond   float64
 	Burst           int
 	SharedCooldown  bool
+	MaxCooldown     time.Duration // caps the Retry-After that starts a shared cooldown
 	BreakerFailures int
 	BreakerCooldown time.Duration
 	RetryBudget     float64

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"relay/internal/job"
+)
+
+const maxFileBytes = 16 << 20
+
+// readText reads a file in UTF-8, or in UTF-16 if its byte order mark says so.
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err == nil && len(text) > maxFileBytes {
+		err = fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	return string(text), err
+}
+
+// parse reads TOML. The library's messages quote what it stumbled on, which
+// may be a secret that lacks its quotes, so those parts are masked.
+func parse(text string) (map[string]any, error) {
+	values := map[string]any{}
+	_, err := toml.Decode(text, &values)
+	syntax, ok := errors.AsType[toml.ParseError](err)
+	if !ok {
+		return values, err
+	}
+	quotedValue := regexp.MustCompile(`(found|got|integer|float|float value:|datetime:) "(\\.|[^"])*"|(float|numbers?): '.*'|^\S+ is out of range`)
+	cause := quotedValue.ReplaceAllStringFunc(syntax.Message, func(match string) string {
+		if i := strings.IndexAny(match, `"'`); i >= 0 {
+			return match[:i] + job.Masked
+		}
+		return "the number is out of range"
+	})
+	switch {
+	case strings.HasPrefix(cause, "expected value"):
+		cause = `expected a value; a string goes in straight quotes ("), and true and false in lower case`
+	case strings.HasPrefix(cause, "invalid UTF-8"):
+		cause += "; save the file as UTF-8"
+	case strings.Contains(cause, "escape"), strings.Contains(cause, "hexadecimal digits"):
+		cause += `; write a backslash as \\, or put the string in single quotes`
+	}
+	if syntax.LastKey == "" {
+		return nil, fmt.Errorf("line %d: %s", syntax.Position.Line, cause)
+	}
+	return nil, fmt.Errorf("line %d, near %.80q: %s", syntax.Position.Line, syntax.LastKey, cause)
+}
+
+// expand replaces ${NAME}, ${file:PATH} and $${. What they yield is not read again.
+func (d *document) expand(s string) (string, error) {
+	var out strings.Builder
+	for {
+		before, after, found := strings.Cut(s, "${")
+		out.WriteString(before)
+		if !found {
+			return out.String(), nil
+		}
+		if strings.HasSuffix(before, "$") {
+			out.WriteByte('{')
+			s = after
+			continue
+		}
+		reference, rest, closed := strings.Cut(after, "}")
+		if !closed {
+			return "", errors.New("has a ${ without its }; write $${ for a literal ${")
+		}
+		value, err := d.dereference(reference)
+		if err != nil {
+			return "", err
+		}
+		out.WriteString(value)
+		s = rest
+	}
+}
+
+func (d *document) dereference(reference string) (string, error) {
+	if path, isFile := strings.CutPrefix(reference, "file:"); isFile {
+		text, err := readText(d.resolve(strings.TrimSpace(path)))
+		if line, cut := strings.CutSuffix(text, "\n"); cut {
+			text = strings.TrimSuffix(line, "\r")
+		}
+		return text, err
+	}
+	if !isName(reference) {
+		return "", errors.New("has a reference that is neither ${NAME} nor ${file:PATH}; write $${ for a literal ${")
+	}
+	value, set := os.LookupEnv(reference)
+	if !set {
+		return "", fmt.Errorf("the environment variable %s is not set", reference)
+	}
+	return value, nil
+}
