@@ -1,0 +1,66 @@
+package auth
+
+import (
+	"bytes"
+	"net"
+	"net/netip"
+
+	"github.com/valyala/fasthttp"
+)
+
+// peer returns the address at the socket's other end, never one that a header
+// claims. It is the zero Addr on a unix socket.
+func peer(ctx *fasthttp.RequestCtx) netip.Addr {
+	tcp, _ := ctx.RemoteAddr().(*net.TCPAddr)
+	return tcp.AddrPort().Addr().Unmap()
+}
+
+func isUnix(ctx *fasthttp.RequestCtx) bool {
+	_, ok := ctx.LocalAddr().(*net.UnixAddr)
+	return ok
+}
+
+// isLoopback takes only the two exact addresses: a service mesh hands on
+// outside traffic from others in 127.0.0.0/8.
+func isLoopback(ctx *fasthttp.RequestCtx) bool {
+	addr := peer(ctx)
+	return addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
+}
+
+// checkHost stops a page that has pointed its own name at 127.0.0.1.
+func checkHost(ctx *fasthttp.RequestCtx) *denial {
+	host := ctx.Request.Header.Host()
+	if name, hasPort := bytes.CutSuffix(bytes.TrimRight(host, "0123456789"), []byte(":")); hasPort {
+		host = name
+	}
+	if string(host) == "127.0.0.1" || string(host) == "[::1]" || isNamed(host, "localhost") {
+		return nil
+	}
+	return &denial{fasthttp.StatusForbidden, "host_not_allowed",
+		"without an API key, Dev Mode answers only to localhost, 127.0.0.1 and [::1]; use one of those names, or a key from `relay keygen NAME`"}
+}
+
+// checkOrigin stops a request that a browser sent for a page of another origin.
+func checkOrigin(ctx *fasthttp.RequestCtx) *denial {
+	h := &ctx.Request.Header
+	if site := h.Peek("Sec-Fetch-Site"); len(site) > 0 {
+		if string(site) == "same-origin" || string(site) == "none" {
+			return nil
+		}
+	} else {
+		origin := h.Peek(fasthttp.HeaderOrigin)
+		_, host, hasScheme := bytes.Cut(origin, []byte("://"))
+		if len(origin) == 0 || hasScheme && bytes.EqualFold(host, h.Host()) {
+			return nil
+		}
+	}
+	return &denial{fasthttp.StatusForbidden, "cross_site_request",
+		"this request came from a web page of another origin; open relay's own /ui/, or send an API key"}
+}
+
+// isHTTPS reports whether a proxy in front speaks TLS to the browser. A false
+// claim only makes the claimant's own cookie stricter.
+func isHTTPS(ctx *fasthttp.RequestCtx) bool {
+	h := &ctx.Request.Header
+	return bytes.HasPrefix(h.Peek(fasthttp.HeaderOrigin), []byte("https://")) || isNamed(h.Peek(fasthttp.HeaderXForwardedProto), "https")
+}
