@@ -1,0 +1,68 @@
+// Package upstream makes one attempt against one route, and gives the one
+// verdict on it that sync calls and jobs both follow.
+//
+// It runs fasthttp's codec over connections of its own, because the ready-made
+// clients resend requests unasked or cannot be cancelled. Here a request is
+// written once per attempt, and an attempt knows whether it was written.
+package upstream
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/net/http/httpproxy"
+
+	"relay/internal/config"
+)
+
+// Table holds the routes in force. Readers take no lock.
+type Table struct {
+	metrics *metrics.Set
+	proxies proxyFunc
+
+	reloading sync.Mutex
+	current   atomic.Pointer[generation]
+}
+
+type generation struct {
+	config *config.Config
+	routes map[string]*Route
+}
+
+// NewTable returns cfg's routes, which use the proxies that the environment names.
+func NewTable(cfg *config.Config, m *metrics.Set) *Table {
+	t := &Table{metrics: m, proxies: httpproxy.FromEnvironment().ProxyFunc()}
+	t.current.Store(&generation{})
+	t.Reload(cfg)
+	return t
+}
+
+// Reload puts cfg in force. A route that stays keeps its Gate and its count of
+// calls; calls in flight finish on the Route that they began with.
+func (t *Table) Reload(cfg *config.Config) {
+	t.reloading.Lock()
+	defer t.reloading.Unlock()
+	old := t.current.Load()
+	next := &generation{config: cfg, routes: make(map[string]*Route, len(cfg.Routes))}
+	for name, route := range cfg.Routes {
+		next.routes[name] = newRoute(route, old.routes[name], t.proxies, t.metrics)
+	}
+	t.current.Store(next)
+	old.close()
+}
+
+// Config returns the configuration in force.
+func (t *Table) Config() *config.Config { return t.current.Load().config }
+
+// Route returns the named route, or nil.
+func (t *Table) Route(name string) *Route { return t.current.Load().routes[name] }
+
+// Close closes idle connections, and the others as their attempts end.
+func (t *Table) Close() { t.current.Load().close() }
+
+func (g *generation) close() {
+	for _, route := range g.routes {
+		route.idle.close()
+	}
+}
