@@ -1,0 +1,145 @@
+// Package admin serves the operator's side of relay: the REST API over requests,
+// dead letters and routes, the web UI, metrics and health.
+package admin
+
+import (
+	"context"
+	_ "embed" // for the OpenAPI description
+	"log/slog"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/fasthttp/router"
+	"github.com/valyala/fasthttp"
+
+	"relay/admin/ui"
+	"relay/internal/auth"
+	"relay/internal/history"
+	"relay/internal/httpd"
+	"relay/internal/job"
+	"relay/internal/upstream"
+)
+
+// callTimeout bounds a call's work in the Store, bulk actions and exports aside.
+// A search for text may read every dead job.
+const callTimeout = 2 * time.Minute
+
+//go:embed openapi.json
+var openAPI []byte
+
+// Options is what an Admin works with.
+type Options struct {
+	Routes  *upstream.Table
+	Store   job.Store
+	History *history.Log
+	Guard   *auth.Guard
+	Metrics *metrics.Set
+	Logger  *slog.Logger
+	// Reload applies the configuration file, and names the changed settings
+	// that only a restart applies.
+	Reload  func() (restartNeeded []string, err error)
+	Version string
+}
+
+// Admin handles the admin port's paths, but for those of Health.
+type Admin struct {
+	opts     Options
+	requests history.Requests
+}
+
+// New returns an Admin. It starts nothing, so there is nothing to close.
+func New(o Options) *Admin {
+	metrics.ExposeMetadata(true)
+	return &Admin{opts: o, requests: history.Requests{Store: o.Store, Log: o.History}}
+}
+
+// Register adds the admin paths to r. It may be called for more than one router.
+func (a *Admin) Register(r *router.Router) {
+	r.GET("/api/v1/requests", a.api(a.listRequests))
+	r.GET("/api/v1/requests/{id}", a.api(a.getRequest))
+	r.POST("/api/v1/requests/{id}/replay", a.api(a.replayRequest))
+	r.POST("/api/v1/requests/{id}/cancel", a.api(a.cancelRequest))
+
+	r.GET("/api/v1/dlq", a.api(a.listDead))
+	r.GET("/api/v1/dlq/summary", a.api(a.summarizeDead))
+	r.GET("/api/v1/dlq/export", a.api(a.exportDead))
+	r.POST("/api/v1/dlq/replay", a.api(a.replayDead))
+	r.POST("/api/v1/dlq/discard", a.api(a.discardDead))
+
+	r.GET("/api/v1/routes", a.api(a.listRoutes))
+	r.POST("/api/v1/routes/{name}/pause", a.api(a.setPaused(true)))
+	r.POST("/api/v1/routes/{name}/resume", a.api(a.setPaused(false)))
+
+	r.GET("/api/v1/stats", a.api(a.stats))
+	r.POST("/api/v1/reload", a.api(a.reload))
+
+	r.POST("/api/v1/auth/login", a.opts.Guard.Login)
+	r.POST("/api/v1/auth/logout", a.opts.Guard.Logout)
+	r.GET("/api/v1/auth/session", a.opts.Guard.Session)
+
+	r.GET("/metrics", a.serveMetrics)
+	r.GET("/openapi.json", a.page(serveOpenAPI))
+	for _, method := range []string{fasthttp.MethodGet, fasthttp.MethodHead} {
+		r.Handle(method, "/ui", a.page(ui.Handler))
+		r.Handle(method, "/ui/{file:*}", a.page(ui.Handler))
+		r.Handle(method, "/", redirectToUI)
+	}
+}
+
+// handler is a call of the API. Its error, if any, becomes the reply.
+type handler func(ctx context.Context, c *fasthttp.RequestCtx) error
+
+// api admits only an operator to h.
+func (a *Admin) api(h handler) fasthttp.RequestHandler {
+	return func(c *fasthttp.RequestCtx) {
+		if !a.opts.Guard.AllowAdmin(c) {
+			return
+		}
+		// c is a Context too, but one that fasthttp reuses and that ends as soon
+		// as a shutdown begins.
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+		defer cancel()
+		if err := h(ctx, c); err != nil {
+			fail(c, err)
+		}
+		c.Response.Header.Set("Cache-Control", "no-store")
+		c.Response.Header.Set("X-Content-Type-Options", "nosniff")
+	}
+}
+
+// page serves what is the same in every relay, and so needs no key.
+func (a *Admin) page(h fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(c *fasthttp.RequestCtx) {
+		if a.opts.Guard.AllowPage(c) {
+			h(c)
+		}
+	}
+}
+
+func serveOpenAPI(c *fasthttp.RequestCtx) {
+	c.SetContentType("application/json")
+	c.Response.SetBodyRaw(openAPI)
+}
+
+// redirectToUI names no host, so it works behind a proxy or a forwarded port.
+func redirectToUI(c *fasthttp.RequestCtx) {
+	c.Response.Header.Set("Location", "/ui/")
+	c.SetStatusCode(fasthttp.StatusFound)
+}
+
+func (a *Admin) reload(_ context.Context, c *fasthttp.RequestCtx) error {
+	restartNeeded, err := a.opts.Reload()
+	if err != nil {
+		return refuse(fasthttp.StatusBadRequest, "invalid_config", "the old configuration stays in force: %v", err)
+	}
+	return reply(c, object{"status": "reloaded", "restart_needed": append([]string{}, restartNeeded...)})
+}
+
+// object is a small JSON reply.
+type object map[string]any
+
+// reply answers 200 with v. It returns nil, for a handler to return.
+func reply(c *fasthttp.RequestCtx, v any) error {
+	httpd.JSON(c, fasthttp.StatusOK, v)
+	return nil
+}

@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/httpd"
+)
+
+// bodyAllowance is room in a call's body for 30,000 ids, or an edit's headers.
+const bodyAllowance = 1 << 20
+
+// readFields hands each field of the JSON object in the body to set. An empty
+// body has no fields.
+//
+// These calls change jobs in bulk, so what a lenient decoder would pass over is
+// an error: a null, a repeated field, a name in another case, a second object,
+// or a filter put in the URL. Each would select more than the caller meant.
+func readFields(c *fasthttp.RequestCtx, limit int64, set func(name string, value json.RawMessage) error) error {
+	if len(c.URI().QueryString()) > 0 {
+		return invalid("this call takes no query; put its filters and options in a JSON body")
+	}
+	body, ok := httpd.ReadBody(c, limit)
+	if !ok {
+		return errReplied
+	}
+	if len(bytes.TrimSpace(body)) == 0 {
+		return nil
+	}
+	d := json.NewDecoder(bytes.NewReader(body))
+	if open, err := d.Token(); err != nil || open != json.Delim('{') {
+		return invalid("the body must be a JSON object")
+	}
+	seen := map[string]bool{}
+	for d.More() {
+		token, err := d.Token()
+		name, _ := token.(string)
+		var value json.RawMessage
+		if err == nil {
+			err = d.Decode(&value)
+		}
+		switch {
+		case err != nil:
+			return invalid("the body is not valid JSON near byte %d", d.InputOffset())
+		case seen[name]:
+			return invalid("%.40q is given twice", name)
+		case string(value) == "null":
+			return invalid("%.40q is null; give it a value or leave it out", name)
+		}
+		seen[name] = true
+		if err := set(name, value); err != nil {
+			return err
+		}
+	}
+	if _, err := d.Token(); err != nil {
+		return invalid("the body's JSON object is not closed")
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return invalid("the body goes on after its JSON object")
+	}
+	return nil
+}
+
+// decodeField reads a field's value into v; want describes v to the caller.
+func decodeField(name string, value json.RawMessage, v any, want string) error {
+	if json.Unmarshal(value, v) != nil {
+		return invalid("%.40q must be %s", name, want)
+	}
+	return nil
+}

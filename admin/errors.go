@@ -1,0 +1,48 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/httpd"
+)
+
+// errReplied ends a handler whose reply has been written.
+var errReplied = errors.New("already replied")
+
+// refusal is an error that the caller can put right.
+type refusal struct {
+	status        int
+	code, message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func refuse(status int, code, format string, args ...any) error {
+	return &refusal{status, code, fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) error {
+	return refuse(fasthttp.StatusBadRequest, "invalid_request", format, args...)
+}
+
+// fail replies with err. Any error but a refusal is the Store's.
+func fail(c *fasthttp.RequestCtx, err error) {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		httpd.Fail(c, r.status, r.code, r.message)
+	} else if !errors.Is(err, errReplied) {
+		httpd.FailStore(c, err)
+	}
+}
+
+// failMidway replies with the Store's error and the number of jobs that a bulk
+// action had handled by then.
+func failMidway(c *fasthttp.RequestCtx, err error, done string, count int) error {
+	httpd.FailStore(c, err)
+	code := string(c.Response.Header.Peek("X-Relay-Error"))
+	message := fmt.Sprintf("%s %d jobs, then stopped: %v; the others are still in the DLQ", done, count, err)
+	httpd.JSON(c, c.Response.StatusCode(), object{"error": object{"code": code, "message": message}, "count": count})
+	return errReplied
+}

@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/job"
+	"relay/internal/upstream"
+)
+
+// Route is an item of GET /api/v1/routes.
+type Route struct {
+	Name               string             `json:"name"`
+	Mode               string             `json:"mode"` // sync, async, both or missing
+	Origin             string             `json:"origin"`
+	Paused             bool               `json:"paused"`
+	Breaker            string             `json:"breaker"`
+	Pending            int                `json:"pending"`
+	Delivering         int                `json:"delivering"`
+	Waiting            map[job.Reason]int `json:"waiting"` // holds no zeros
+	Dead               int                `json:"dlq"`
+	OldestPendingAgeMs int64              `json:"oldest_pending_age_ms"`
+}
+
+func (a *Admin) listRoutes(ctx context.Context, c *fasthttp.RequestCtx) error {
+	stats, err := a.opts.Store.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	return reply(c, object{"items": a.describeRoutes(stats)})
+}
+
+// describeRoutes describes, by name, each route that is configured or in stats.
+func (a *Admin) describeRoutes(stats map[string]job.RouteStats) []Route {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(stats)), maps.Keys(a.opts.Routes.Config().Routes))
+	slices.Sort(names)
+	routes := []Route{}
+	for _, name := range slices.Compact(names) {
+		routes = append(routes, describeRoute(name, a.opts.Routes.Route(name), stats[name]))
+	}
+	return routes
+}
+
+func describeRoute(name string, configured *upstream.Route, s job.RouteStats) Route {
+	r := Route{
+		Name: name, Mode: "missing", Breaker: "closed", Paused: s.Paused,
+		Pending: s.Pending(), Delivering: s.Delivering, Dead: s.Dead,
+		Waiting: map[job.Reason]int{job.ForOrder: s.Blocked, job.ForDelay: s.Delayed, job.ForBackoff: s.BackingOff},
+	}
+	if configured != nil {
+		r.Mode = cmp.Or(string(configured.Mode), "both")
+		r.Origin = configured.Origin()
+		r.Breaker = configured.Gate.State().Breaker
+	}
+	if reason := holding(configured, s); reason != "" {
+		r.Waiting[reason] = s.Due
+	}
+	maps.DeleteFunc(r.Waiting, func(_ job.Reason, count int) bool { return count == 0 })
+	if r.Pending > 0 && !s.OldestPending.IsZero() {
+		r.OldestPendingAgeMs = max(0, time.Since(s.OldestPending).Milliseconds())
+	}
+	return r
+}
+
+// holding says what keeps a route's due jobs from going, if anything does.
+func holding(configured *upstream.Route, s job.RouteStats) job.Reason {
+	switch {
+	case configured == nil:
+		return job.ForRouteMissing
+	case s.Paused:
+		return job.ForPause
+	}
+	reason := configured.Gate.State().Holding
+	if reason == "" && s.Delivering >= configured.Concurrency {
+		return job.ForLimit
+	}
+	return reason
+}
+
+// explain sets WaitingFor in the waiting records for which the Store knows no reason.
+func (a *Admin) explain(ctx context.Context, records []job.Record) error {
+	isDue := func(r job.Record) bool { return r.Status.IsWaiting() && r.WaitingFor == "" }
+	if !slices.ContainsFunc(records, isDue) {
+		return nil
+	}
+	stats, err := a.opts.Store.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	for i, r := range records {
+		if isDue(r) {
+			records[i].WaitingFor = holding(a.opts.Routes.Route(r.Route), stats[r.Route])
+		}
+	}
+	return nil
+}
+
+// checkRoute refuses a name that is neither configured nor known to the Store.
+// An empty name is no route at all, and passes.
+func (a *Admin) checkRoute(ctx context.Context, name string) error {
+	if name == "" || a.opts.Routes.Route(name) != nil {
+		return nil
+	}
+	stats, err := a.opts.Store.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	if _, known := stats[name]; !known {
+		return refuse(fasthttp.StatusNotFound, "unknown_route", "no route is named %.80q; `relay status` and GET /api/v1/routes list them", name)
+	}
+	return nil
+}
+
+func (a *Admin) setPaused(paused bool) handler {
+	status := "resumed"
+	if paused {
+		status = "paused"
+	}
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		name, _ := c.UserValue("name").(string)
+		if name == "" {
+			return invalid("the path names no route")
+		}
+		if err := a.checkRoute(ctx, name); err != nil {
+			return err
+		}
+		if err := a.opts.Store.SetPaused(ctx, name, paused); err != nil {
+			return err
+		}
+		a.opts.Logger.Info(status+" a route", "route", name)
+		return reply(c, object{"status": status, "route": name, "paused": paused})
+	}
+}

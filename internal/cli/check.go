@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"relay/internal/config"
+	"relay/internal/job"
+)
+
+// checkedRoute is a route as `relay check` reports it.
+type checkedRoute struct {
+	Name        string `json:"name"`
+	Mode        string `json:"mode"`
+	Origin      string `json:"origin"`
+	MaxAttempts int    `json:"max_attempts"`
+	Breaker     bool   `json:"breaker"`
+	TypicalMs   int64  `json:"outlasts_typical_ms"` // both 0 for a route that takes no jobs
+	LongestMs   int64  `json:"outlasts_longest_ms"`
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate the configuration, and say how long an outage each route's jobs outlast",
+		Long: `Validate the configuration as a start would, secrets from the environment and from
+files included, and say how long an outage each route's jobs outlast before they
+move to the DLQ. It opens no port and does not touch the data folder.`,
+		Example: "  relay check --config /etc/relay/relay.toml && relay reload",
+		Args:    cobra.NoArgs,
+	}
+	configPath := addConfigFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := config.Load(configPath())
+		if err != nil {
+			return err
+		}
+		routes := []checkedRoute{}
+		for _, name := range slices.Sorted(maps.Keys(cfg.Routes)) {
+			routes = append(routes, checkRoute(cfg.Routes[name]))
+		}
+		return show(cmd, object{"status": "valid", "routes": routes}, func(w io.Writer) {
+			fmt.Fprintf(w, "%s is valid: %s, %s.\n", printable(configPath()), counted(len(routes), "route"), counted(len(cfg.APIKeys), "API key"))
+			if len(routes) == 0 {
+				return
+			}
+			fmt.Fprintln(w)
+			t := newTable(w, "ROUTE", "MODE", "UPSTREAM", "ATTEMPTS", "JOBS OUTLAST AN OUTAGE OF")
+			for _, r := range routes {
+				t.row(r.Name, r.Mode, r.Origin, r.MaxAttempts, r.outlasts())
+			}
+			t.flush()
+		})
+	}
+	return cmd
+}
+
+func checkRoute(r *config.Route) checkedRoute {
+	checked := checkedRoute{
+		Name: r.Name, Mode: cmp.Or(string(r.Mode), "both"), Origin: r.Origin(),
+		MaxAttempts: r.MaxAttempts, Breaker: r.Flow.BreakerFailures > 0,
+	}
+	if r.Takes(job.Async) {
+		typical, longest := r.Outlasts()
+		checked.TypicalMs, checked.LongestMs = typical.Milliseconds(), longest.Milliseconds()
+	}
+	return checked
+}
+
+func (r checkedRoute) outlasts() string {
+	if r.Mode == string(job.Sync) {
+		return "(takes no jobs)"
+	}
+	text := fmt.Sprintf("about %s, at most %s",
+		roughly(time.Duration(r.TypicalMs)*time.Millisecond), roughly(time.Duration(r.LongestMs)*time.Millisecond))
+	if r.MaxAttempts == 1 {
+		text = "none: a job dies at its first failure"
+	}
+	if r.Breaker {
+		text += "; longer once the breaker opens"
+	}
+	return text
+}

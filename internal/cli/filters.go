@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"relay/internal/job"
+)
+
+// fieldAnnotation marks a flag that stands for a field of the API, and holds its name.
+const fieldAnnotation = "field"
+
+// addFilterFlags adds a flag for each of the API's filters.
+func addFilterFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.String("route", "", "only this `ROUTE`")
+	flags.String("status", "", "only this `STATUS`; failed also matches dlq")
+	flags.Int("status-code", 0, "only those whose last attempt got this `CODE`; 0 is no response")
+	flags.Var(new(moment), "since", "only those created at or after `TIME`: RFC 3339, or an age such as 30m")
+	flags.Var(new(moment), "until", "only those created before `TIME`")
+	flags.Var(new(moment), "dead-since", "only jobs that died at or after `TIME`")
+	flags.Var(new(moment), "dead-until", "only jobs that died before `TIME`")
+	flags.StringP("q", "q", "", "only those with this `TEXT` in the id, path or last error")
+	markFields(cmd, "route", "status", "status-code", "since", "until", "dead-since", "dead-until", "q")
+
+	var statuses []cobra.Completion
+	for _, status := range job.Statuses() {
+		statuses = append(statuses, string(status))
+	}
+	// These fail only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("route", completeRoutes)
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func markFields(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cmd.Flag(name).Annotations = map[string][]string{fieldAnnotation: {strings.ReplaceAll(name, "-", "_")}}
+	}
+}
+
+// fields returns the marked flags that were given. An empty or zero one is
+// passed on too, for the server to refuse: it must not come to mean "all".
+func fields(cmd *cobra.Command) object {
+	given := object{}
+	flags := cmd.Flags()
+	flags.Visit(func(f *pflag.Flag) {
+		for _, name := range f.Annotations[fieldAnnotation] {
+			switch f.Value.Type() { // and so no getter can fail
+			case "int":
+				given[name], _ = flags.GetInt(f.Name)
+			case "float64":
+				given[name], _ = flags.GetFloat64(f.Name)
+			case "stringSlice":
+				given[name], _ = flags.GetStringSlice(f.Name)
+			default:
+				given[name] = f.Value.String()
+			}
+		}
+	})
+	return given
+}
+
+// query returns fields as the end of a URL.
+func query(cmd *cobra.Command) string {
+	values := url.Values{}
+	for name, value := range fields(cmd) {
+		values.Set(name, fmt.Sprint(value))
+	}
+	return "?" + values.Encode()
+}
+
+// moment is a flag that takes a time or an age, and holds RFC 3339.
+type moment string
+
+func (m *moment) Set(text string) error {
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		text = time.Now().Add(-age).UTC().Format(time.RFC3339Nano)
+	} else if _, err := time.Parse(time.RFC3339, text); err != nil {
+		return fmt.Errorf("want a time such as %s, or an age such as 30m or 48h", time.Now().UTC().Format(time.RFC3339))
+	}
+	*m = moment(text)
+	return nil
+}
+
+func (m *moment) String() string { return string(*m) }
+
+func (m *moment) Type() string { return "time" }

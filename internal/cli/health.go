@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const probeTimeout = 5 * time.Second
+
+func newHealthCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "health",
+		Short: "Exit 0 if relay is alive; a container's liveness probe",
+		Long: `Exit 0 if relay answers on its admin port, as it does from the moment it listens,
+during recovery too. It needs no key and no flags: it finds the port as the server
+does, from RELAY_ADMIN_LISTEN or the configuration file.`,
+		Example: `  relay health
+  relay health --ready`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
+			path := "/healthz"
+			if flagIsOn(cmd, "ready") {
+				path = "/readyz"
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
+			defer cancel()
+			var reply struct{ Status string }
+			raw, err := c.get(ctx, path, &reply)
+			if err != nil {
+				return err
+			}
+			return show(cmd, raw, func(w io.Writer) { fmt.Fprintln(w, printable(reply.Status)) })
+		}),
+	}
+	cmd.Flags().Bool("ready", false, "also fail during recovery and shutdown, as a readiness probe")
+	return cmd
+}

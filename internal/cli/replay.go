@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"relay/internal/job"
+)
+
+func newReplayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay ID",
+		Short: "Requeue one dead job, edited if you like",
+		Long: `Requeue one dead job with all its attempts to spend. It keeps its idempotency key,
+unless you change its body and set no key yourself.`,
+		Example: fmt.Sprintf("  relay dlq replay %s\n  relay dlq replay %[1]s --body-file fixed.json -H 'X-Api-Version: 2'", exampleID),
+		Args:    oneID,
+		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
+			edit := object{}
+			if err := setHeaders(cmd, edit); err != nil {
+				return err
+			}
+			if err := setBody(cmd, edit); err != nil {
+				return err
+			}
+			raw, err := c.post(cmd.Context(), requestPath(args[0])+"/replay", edit, &object{})
+			if err != nil {
+				return err
+			}
+			return show(cmd, raw, func(w io.Writer) {
+				fmt.Fprintf(w, "Requeued %s. To follow it: relay requests inspect %[1]s\n", args[0])
+			})
+		}),
+	}
+	addHeaderFlag(cmd)
+	cmd.Flags().String("body", "", "replace the body with this `TEXT`")
+	cmd.Flags().String("body-file", "", "replace the body with the text in `FILE`; - is standard input")
+	cmd.MarkFlagsMutuallyExclusive("body", "body-file")
+	return cmd
+}
+
+func newReplayAllCommand() *cobra.Command {
+	var rate float64
+	cmd := &cobra.Command{
+		Use:   "replay-all",
+		Short: "Requeue the dead jobs that match, oldest first",
+		Long: `Requeue the dead jobs that match, oldest first, each once. It first shows how many
+there are, and how many have an unknown outcome, and asks.`,
+		Example: `  relay dlq replay-all --route resend-emails --dead-since 1h --dry-run
+  relay dlq replay-all --route resend-emails --status-code 503 --rate-per-second 50
+  relay dlq replay-all --status-code 401 -H "Authorization: Bearer $NEW_TOKEN" -y`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
+			body := fields(cmd)
+			if err := setHeaders(cmd, body); err != nil {
+				return err
+			}
+			return bulkAction{
+				path: "/api/v1/dlq/replay", verb: "requeue", doing: "Requeuing",
+				risk: "a replay may repeat what the upstream has done",
+				done: func(count int) string { return requeuedText(count, rate) },
+			}.run(cmd, c, body)
+		}),
+	}
+	addBulkFlags(cmd)
+	cmd.Flags().Float64Var(&rate, "rate-per-second", 0, "spread the jobs out to `N` a second (default all at once)")
+	markFields(cmd, "rate-per-second")
+	addHeaderFlag(cmd)
+	return cmd
+}
+
+func requeuedText(count int, rate float64) string {
+	text := "Requeued " + counted(count, "job")
+	if count == 0 {
+		return text + "."
+	}
+	if rate > 0 {
+		text += ", due over the next " + roughly(job.Replay{RatePerSecond: rate}.Delay(count))
+	}
+	return text + ". To watch them drain: relay status"
+}
+
+func addHeaderFlag(cmd *cobra.Command) {
+	cmd.Flags().StringArrayP("header", "H", nil, "set a header, as `'NAME: VALUE'`; an empty value deletes it; may be repeated")
+}
+
+func setHeaders(cmd *cobra.Command, edit object) error {
+	lines, err := cmd.Flags().GetStringArray("header")
+	if err != nil || len(lines) == 0 {
+		return err
+	}
+	headers := map[string]string{}
+	for _, line := range lines {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return usagef("--header needs a colon, as in 'NAME: VALUE'") // the text may be a secret
+		}
+		headers[name] = strings.TrimSpace(value)
+	}
+	edit["headers"] = headers
+	return nil
+}
+
+func setBody(cmd *cobra.Command, edit object) (err error) {
+	var body []byte
+	switch path := flagText(cmd, "body-file"); {
+	case cmd.Flag("body").Changed:
+		body = []byte(flagText(cmd, "body"))
+	case !cmd.Flag("body-file").Changed:
+		return nil
+	case path == "-":
+		body, err = io.ReadAll(cmd.InOrStdin())
+	default:
+		body, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return fmt.Errorf("read the new body: %w", err)
+	}
+	if !utf8.Valid(body) {
+		return usagef("an edited body must be UTF-8 text; submit a new job for binary data")
+	}
+	edit["body"] = string(body)
+	return nil
+}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"relay/admin"
+	"relay/internal/job"
+)
+
+func newStatusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show each route's backlog and dead jobs, and why jobs wait",
+		Example: `  relay status
+  watch relay status
+  relay status --json | jq '[.routes[].dlq] | add'`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
+			var status struct {
+				admin.Stats
+				Routes []admin.Route `json:"routes"`
+			}
+			_, err := c.get(cmd.Context(), "/api/v1/stats", &status.Stats)
+			if err != nil {
+				return err
+			}
+			if status.Routes, err = c.routes(cmd.Context()); err != nil {
+				return err
+			}
+			return show(cmd, status, func(w io.Writer) {
+				fmt.Fprintf(w, "relay %s at %s\nJobs since it started: %d accepted, %d delivered, %d dead\n",
+					printable(status.Version), printable(c.server), status.Accepted, status.Delivered, status.Dead)
+				if !status.StorageWritable {
+					fmt.Fprintln(w, "STORAGE IS NOT WRITABLE: new jobs get 503. relay's log has the cause.")
+				}
+				fmt.Fprintln(w)
+				printRoutes(w, status.Routes)
+				printAdvice(w, status.Routes)
+			})
+		}),
+	}
+}
+
+func (c *client) routes(ctx context.Context) ([]admin.Route, error) {
+	var reply struct{ Items []admin.Route }
+	_, err := c.get(ctx, "/api/v1/routes", &reply)
+	return reply.Items, err
+}
+
+func printRoutes(w io.Writer, routes []admin.Route) {
+	if len(routes) == 0 {
+		fmt.Fprintln(w, "No routes. Add one to relay.toml, then run 'relay reload'.")
+		return
+	}
+	t := newTable(w, "ROUTE", "MODE", "STATE", "PENDING", "IN FLIGHT", "OLDEST", "DLQ", "WAITING FOR")
+	for _, r := range routes {
+		oldest := ""
+		if r.Pending > 0 {
+			oldest = roughly(time.Duration(r.OldestPendingAgeMs) * time.Millisecond)
+		}
+		var reasons []string
+		for _, reason := range slices.Sorted(maps.Keys(r.Waiting)) {
+			reasons = append(reasons, fmt.Sprintf("%s %d", reason, r.Waiting[reason]))
+		}
+		t.row(r.Name, r.Mode, routeState(r), r.Pending, r.Delivering, oldest, r.Dead, strings.Join(reasons, ", "))
+	}
+	t.flush()
+}
+
+func routeState(r admin.Route) string {
+	switch {
+	case r.Mode == "missing":
+		return "not configured"
+	case r.Paused:
+		return "paused"
+	case r.Breaker != "closed":
+		return "breaker " + r.Breaker
+	}
+	return "active"
+}
+
+// printAdvice names the next step for whatever will not clear by itself.
+func printAdvice(w io.Writer, routes []admin.Route) {
+	var advice []string
+	dead := 0
+	for _, r := range routes {
+		dead += r.Dead
+		if r.Waiting[job.ForRouteMissing] > 0 {
+			advice = append(advice, fmt.Sprintf("%s is not in the configuration; its jobs wait until it is back.", r.Name))
+		} else if r.Paused {
+			advice = append(advice, fmt.Sprintf("%s delivers nothing until: relay routes resume %[1]s", r.Name))
+		}
+	}
+	if dead > 0 {
+		advice = append(advice, counted(dead, "job")+" in the DLQ; to see why: relay dlq summary")
+	}
+	if len(advice) > 0 {
+		fmt.Fprintf(w, "\n%s\n", printableLines(strings.Join(advice, "\n")))
+	}
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"relay/internal/config"
+	"relay/internal/localstore"
+)
+
+func newVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check every record in the data folder, changing nothing",
+		Long: `Read every record in a stopped relay's data folder, count its jobs and report any
+damage. It writes nothing, and exits 1 if it finds damage.`,
+		Example: `  relay verify
+  RELAY_DATA_DIR=/mnt/backup/data relay verify`,
+		Args: cobra.NoArgs,
+	}
+	configPath := addConfigFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := config.Load(configPath())
+		if err != nil {
+			return err
+		}
+		stop := startProgress(cmd, func() string { return "Reading " + cfg.Storage.Dir })
+		report, err := localstore.Verify(cfg.Storage.Dir)
+		stop()
+		if err != nil {
+			return err
+		}
+		if err := show(cmd, report, func(w io.Writer) { printReport(w, cfg.Storage.Dir, report) }); err != nil {
+			return err
+		}
+		if len(report.Damage) > 0 {
+			return fmt.Errorf("found damage in %s; at its next start relay sets those bytes aside and delivers every intact job",
+				counted(len(report.Damage), "place"))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printReport(w io.Writer, dir string, r localstore.Report) {
+	fmt.Fprintf(w, "%s holds %s and %s.\n", printable(dir), counted(r.Waiting, "waiting job"), counted(r.Dead, "dead job"))
+	if r.TornBytes > 0 {
+		fmt.Fprintf(w, "An unfinished write of %d bytes, never acknowledged, will be cut off at the next start.\n", r.TornBytes)
+	}
+	if len(r.Damage) == 0 {
+		fmt.Fprintln(w, "No damage found.")
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w, "DAMAGED FILE", "OFFSET", "BYTES", "RECORDS")
+	for _, d := range r.Damage {
+		t.row(d.File, d.Offset, d.Bytes, d.Records)
+	}
+	t.flush()
+}
