@@ -1,0 +1,101 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+)
+
+const kib = 1024
+
+// An exchange is a protocol, as far as the load generator needs one.
+type exchange struct {
+	requests [][]byte // sent in turn
+	// check says whether in holds a whole reply, and fails on a wrong one.
+	check func(in []byte) (whole bool, err error)
+}
+
+// payload returns a JSON string of random letters, which compresses poorly.
+func payload(size int) []byte {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	random := rand.New(rand.NewPCG(1, 2))
+	body := make([]byte, size)
+	for i := range body {
+		body[i] = letters[random.IntN(len(letters))]
+	}
+	body[0], body[size-1] = '"', '"'
+	return body
+}
+
+func post(path string, body []byte) []byte {
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		path, len(body), body)
+}
+
+// jobExchange submits keyless jobs to each route in turn.
+func jobExchange(size int, routes ...string) exchange {
+	e := exchange{check: httpCheck("HTTP/1.1 202 ", func(body []byte) bool { return bytes.Contains(body, []byte(`"job_id":"`)) })}
+	for _, route := range routes {
+		e.requests = append(e.requests, post("/api/v1/jobs/"+route, payload(size)))
+	}
+	return e
+}
+
+// echoExchange posts a body and expects the same back.
+func echoExchange(size int) exchange {
+	sent := payload(size)
+	return exchange{
+		requests: [][]byte{post("/api/v1/relay/sync/echo", sent)},
+		check:    httpCheck("HTTP/1.1 200 ", func(body []byte) bool { return bytes.Equal(body, sent) }),
+	}
+}
+
+func redisExchange(size int) exchange {
+	request := fmt.Appendf(nil, "*5\r\n$4\r\nXADD\r\n$4\r\njobs\r\n$1\r\n*\r\n$4\r\nbody\r\n$%d\r\n%s\r\n", size, payload(size))
+	return exchange{requests: [][]byte{request}, check: linesCheck("$", 2)}
+}
+
+func beanstalkExchange(size int) exchange {
+	request := fmt.Appendf(nil, "put 0 0 60 %d\r\n%s\r\n", size, payload(size))
+	return exchange{requests: [][]byte{request}, check: linesCheck("INSERTED ", 1)}
+}
+
+func linesCheck(prefix string, lines int) func([]byte) (bool, error) {
+	start := []byte(prefix)
+	return func(in []byte) (bool, error) {
+		got := bytes.Count(in, []byte("\n"))
+		if got > 0 && !bytes.HasPrefix(in, start) {
+			return false, wrongReply(in)
+		}
+		return got == lines, nil
+	}
+}
+
+func httpCheck(statusLine string, isRight func(body []byte) bool) func([]byte) (bool, error) {
+	start := []byte(statusLine)
+	return func(in []byte) (bool, error) {
+		head, body, whole := splitHTTP(in)
+		if whole && (!bytes.HasPrefix(head, start) || !isRight(body)) {
+			return false, wrongReply(in)
+		}
+		return whole, nil
+	}
+}
+
+func wrongReply(in []byte) error { return fmt.Errorf("wrong reply: %.600q", in) }
+
+// splitHTTP splits a message whose body, if it has one, has a Content-Length.
+func splitHTTP(in []byte) (head, body []byte, whole bool) {
+	head, body, whole = bytes.Cut(in, []byte("\r\n\r\n"))
+	const field = "content-length:"
+	for line := range bytes.Lines(head) {
+		if len(line) > len(field) && bytes.EqualFold(line[:len(field)], []byte(field)) {
+			length, err := strconv.Atoi(string(bytes.TrimSpace(line[len(field):])))
+			return head, body, whole && err == nil && len(body) >= length
+		}
+	}
+	return head, body, whole
+}

@@ -1,0 +1,163 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// stallLimit is how long a subject may answer nothing before the run fails.
+const stallLimit = 30 * time.Second
+
+// A load is one round of requests, one at a time on each connection. It ends at
+// the first of its duration, its count and the closing of stop.
+type load struct {
+	exchange
+	addrs    []netip.AddrPort // the connections are spread over them
+	conns    int
+	duration time.Duration
+	count    int
+	stop     <-chan struct{}
+
+	// rate, if not 0, plans this many requests a second whatever the replies do,
+	// and each is timed from its planned start. At 0 each reply starts the next.
+	rate int
+}
+
+type result struct {
+	elapsed   time.Duration
+	latencies durations
+	lateness  durations     // with a rate: how late the generator saw that a request was due
+	cpu       time.Duration // the subject's, where it is known
+}
+
+func (r result) count() int         { return len(r.latencies) }
+func (r result) perSecond() float64 { return float64(r.count()) / r.elapsed.Seconds() }
+
+// generator is a load under way.
+type generator struct {
+	load
+	result    result
+	start     time.Time
+	interval  time.Duration
+	idle      []*socket
+	due, sent int
+	closing   bool // nothing more becomes due
+}
+
+func (l load) run(ctx context.Context) (result, error) {
+	p, err := newPoller()
+	if err != nil {
+		return result{}, err
+	}
+	defer p.close()
+	g := &generator{load: l}
+	g.result.latencies = make(durations, 0, min(l.count, 1<<18))
+	for i := range l.conns {
+		s, err := p.dial(l.addrs[i%len(l.addrs)])
+		if err != nil {
+			return result{}, err
+		}
+		g.idle = append(g.idle, s)
+	}
+
+	var ticker *socket
+	g.start = time.Now()
+	if l.rate > 0 {
+		g.interval = time.Second / time.Duration(l.rate)
+		g.load.count = min(l.count, int(l.duration/g.interval))
+		if ticker, err = p.tick(g.interval); err != nil {
+			return result{}, err
+		}
+	}
+	if err := g.loop(ctx, p, ticker); err != nil {
+		return result{}, err
+	}
+	slices.Sort(g.result.latencies)
+	slices.Sort(g.result.lateness)
+	return g.result, nil
+}
+
+func (g *generator) loop(ctx context.Context, p *poller, ticker *socket) error {
+	if err := g.send(); err != nil {
+		return err
+	}
+	for !g.closing || g.result.count() < g.due {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-g.stop:
+			g.closing = true
+		default:
+		}
+		if time.Since(g.start)-g.result.elapsed > stallLimit {
+			return fmt.Errorf("no reply for %v", stallLimit)
+		}
+		ready, err := p.wait()
+		if err != nil {
+			return err
+		}
+		for _, s := range ready {
+			if err := s.fill(); err != nil {
+				return fmt.Errorf("read a reply: %w", err)
+			}
+			if s == ticker {
+				s.in = s.in[:0]
+			} else if err := g.receive(s); err != nil {
+				return err
+			}
+			if err := g.send(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (g *generator) receive(s *socket) error {
+	whole, err := g.check(s.in)
+	if whole && err == nil {
+		g.result.elapsed = time.Since(g.start)
+		g.result.latencies = append(g.result.latencies, g.result.elapsed-s.began)
+		s.in = s.in[:0]
+		g.idle = append(g.idle, s)
+	}
+	return err
+}
+
+// send starts the requests that are due, as far as connections are free.
+func (g *generator) send() error {
+	g.plan()
+	for g.sent < g.due && len(g.idle) > 0 {
+		s := g.idle[len(g.idle)-1]
+		g.idle = g.idle[:len(g.idle)-1]
+		if s.began = time.Duration(g.sent) * g.interval; g.rate == 0 {
+			s.began = time.Since(g.start)
+		}
+		if err := s.write(g.requests[g.sent%len(g.requests)]); err != nil {
+			return fmt.Errorf("send a request: %w", err)
+		}
+		g.sent++
+	}
+	return nil
+}
+
+func (g *generator) plan() {
+	if g.closing {
+		return
+	}
+	now := time.Since(g.start)
+	if g.rate == 0 {
+		g.due = min(g.sent+len(g.idle), g.load.count)
+		g.closing = now >= g.duration
+	}
+	for g.rate > 0 && g.due < g.load.count && time.Duration(g.due)*g.interval <= now {
+		g.result.lateness = append(g.result.lateness, now-time.Duration(g.due)*g.interval)
+		g.due++
+	}
+	g.closing = g.closing || g.due == g.load.count
+}

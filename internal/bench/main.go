@@ -1,0 +1,116 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type part struct {
+	name, title string
+	run         func(*bench) error
+}
+
+func parts() []part {
+	return []part{
+		{"ack", "Durable ACKs, route paused", ackPart},
+		{"latency", "ACK latency at a steady rate, delivery running", latencyPart},
+		{"sustained", "Jobs accepted and delivered, sustained", sustainedPart},
+		{"proxy", "Proxied calls", proxyPart},
+		{"bodies", "Small and large bodies, and an HTTPS upstream", bodiesPart},
+		{"memory", "Resident memory", memoryPart},
+		{"backlog", "A large backlog", backlogPart},
+		{"dlq", "A large dead letter queue", dlqPart},
+		{"fleet", "A fleet on PostgreSQL", fleetPart},
+		{"claim", "Claims on PostgreSQL", claimPart},
+	}
+}
+
+// options are the command line.
+type options struct {
+	parent     string // of the scratch folder
+	binary     string
+	profileDir string
+	smoke      bool
+	rounds     int
+	round      time.Duration
+	sustain    time.Duration
+	jobs       int
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.parent, "dir", "/var/tmp", "keep data under this `folder`; its disk is the one measured")
+	flag.StringVar(&o.binary, "relay", "", "measure this `binary` instead of building one")
+	flag.StringVar(&o.profileDir, "profile", "", "write CPU and heap profiles of relay, a pair per round, to this `folder`")
+	flag.BoolVar(&o.smoke, "smoke", false, "run tiny rounds, only to see that everything works")
+	flag.IntVar(&o.rounds, "rounds", 5, "rounds per subject")
+	flag.DurationVar(&o.round, "round", time.Second, "length of a round")
+	flag.DurationVar(&o.sustain, "sustain", time.Minute, "length of the sustained run")
+	flag.IntVar(&o.jobs, "jobs", 1_000_000, "jobs in the large backlog and DLQ")
+	flag.Usage = usage
+	flag.Parse()
+	if o.smoke {
+		o.rounds, o.round, o.sustain, o.jobs = 1, 100*time.Millisecond, time.Second, 5000
+	}
+	chosen, err := choose(flag.Args())
+	if err = errors.Join(err, o.validate()); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+
+	// The two epoll loops block in system calls. With processors to spare, the
+	// runtime leaves them alone.
+	runtime.GOMAXPROCS(runtime.NumCPU() + 4)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err = run(ctx, o, chosen)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "Usage: make bench ARGS=\"[flags] [part...]\"\n\nParts:")
+	for _, p := range parts() {
+		fmt.Fprintf(os.Stderr, "  %-10s %s\n", p.name, p.title)
+	}
+	fmt.Fprintln(os.Stderr, "\nFlags:")
+	flag.PrintDefaults()
+}
+
+func (o options) validate() error {
+	switch {
+	case o.rounds < 1 || o.round < 10*time.Millisecond || o.sustain < time.Second || o.jobs < 1000:
+		return errors.New("the least allowed is -rounds 1, -round 10ms, -sustain 1s and -jobs 1000")
+	case o.binary != "" && o.profileDir != "":
+		return errors.New("-profile needs a build of its own: leave out -relay")
+	}
+	return nil
+}
+
+func choose(names []string) ([]part, error) {
+	all := parts()
+	if len(names) == 0 {
+		return all, nil
+	}
+	var chosen []part
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(p part) bool { return p.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("no part is named %q: -h lists them, and flags go first", name)
+		}
+		chosen = append(chosen, all[i])
+	}
+	return chosen, nil
+}

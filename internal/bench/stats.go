@@ -1,0 +1,60 @@
+//go:build linux
+
+package main
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// durations are sorted.
+type durations []time.Duration
+
+// percentile returns the nearest rank in milliseconds, or NaN if there is none.
+func (d durations) percentile(p float64) float64 {
+	if len(d) == 0 {
+		return math.NaN()
+	}
+	return milliseconds(d[max(0, int(math.Ceil(p*float64(len(d))/100))-1)])
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// A sample is one figure from each round.
+type sample []float64
+
+// median returns NaN for an empty sample, which meets no target.
+func (s sample) median() float64 {
+	if len(s) == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// A series is one subject's rounds.
+type series []result
+
+func (s series) each(figure func(result) float64) sample {
+	figures := make(sample, len(s))
+	for i, r := range s {
+		figures[i] = figure(r)
+	}
+	return figures
+}
+
+func (s series) rate() sample { return s.each(result.perSecond) }
+
+func (s series) latency(p float64) sample {
+	return s.each(func(r result) float64 { return r.latencies.percentile(p) })
+}
+
+func (s series) lateness(p float64) sample {
+	return s.each(func(r result) float64 { return r.lateness.percentile(p) })
+}
+
+// cpuPerCall is in microseconds.
+func (s series) cpuPerCall() sample {
+	return s.each(func(r result) float64 { return float64(r.cpu.Microseconds()) / float64(r.count()) })
+}
