@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/httpd"
+	"relay/internal/job"
+	"relay/internal/upstream"
+)
+
+// maxPooledBody is the largest body whose memory serves the next call.
+const maxPooledBody = 128 << 10
+
+// call is one request to either endpoint. Calls are pooled with their buffers,
+// which the Store and the request log allow by keeping no reference to a job.
+type call struct {
+	proxy *Proxy
+	callState
+	exchange upstream.Exchange
+
+	headerBuffer job.Header
+	bodyBuffer   []byte
+	attempts     [2]job.Attempt
+}
+
+type callState struct {
+	ctx   *fasthttp.RequestCtx
+	route *upstream.Route
+	start time.Time
+	job   job.Job
+	controls
+
+	holdsPlace bool            // one of the route's max_sync_calls
+	waiting    context.Context // non-nil once the caller is watched
+	unwatch    func()
+	ending     job.Status // how a call whose response streams is logged
+}
+
+// begin reads the request into c.job. If it returns false, it has replied.
+func (c *call) begin(ctx *fasthttp.RequestCtx, route *upstream.Route, rest string, mode job.Mode) bool {
+	c.ctx, c.route, c.start = ctx, route, ctx.Time()
+	c.job = job.Job{ID: job.NewID(c.start), Route: route.Name, Mode: mode}
+	c.job.Method, c.job.Path, c.job.Attempts = methodName(ctx.Method()), rest, c.attempts[:0]
+
+	var err error
+	if c.headerBuffer, err = c.readHeader(&ctx.Request.Header, c.headerBuffer[:0], c.start); err != nil {
+		httpd.Fail(ctx, fasthttp.StatusBadRequest, "invalid_header", err.Error())
+		return false
+	}
+	limits := &c.proxy.Routes.Config().Server
+	body, ok := c.proxy.bodies.Read(ctx, c.bodyBuffer, limits.MaxBodyBytes, limits.MaxBufferedBytes)
+	if ok && cap(body) <= maxPooledBody {
+		c.bodyBuffer = body
+	}
+	c.job.Header, c.job.Body = c.headerBuffer, body
+	return ok
+}
+
+// methodName is string(method), with no allocation for the usual ones.
+func methodName(method []byte) string {
+	for _, name := range [...]string{fasthttp.MethodPost, fasthttp.MethodGet, fasthttp.MethodPut, fasthttp.MethodPatch, fasthttp.MethodDelete} {
+		if string(method) == name {
+			return name
+		}
+	}
+	return string(method)
+}
+
+// Context starts the watch on the caller, which a call that never waits is spared.
+func (c *call) Context() context.Context {
+	if c.waiting == nil {
+		c.waiting, c.unwatch = httpd.Watch(c.proxy.alive, c.ctx.Conn())
+	}
+	return c.waiting
+}
+
+func (c *call) releaseBody() {
+	c.proxy.bodies.Release(len(c.job.Body))
+	c.job.Body = nil
+}
+
+// release frees all that the call holds. Nothing may use c afterwards.
+func (c *call) release() {
+	c.exchange.Close()
+	if c.unwatch != nil {
+		c.unwatch()
+	}
+	if c.holdsPlace {
+		c.route.EndSyncCall()
+	}
+	c.releaseBody()
+	c.callState = callState{}
+	c.proxy.calls.Put(c)
+}

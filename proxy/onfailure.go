@@ -1,0 +1,71 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"relay/internal/httpd"
+	"relay/internal/job"
+	"relay/internal/upstream"
+)
+
+// queue turns a failed call into a job, for "X-Relay-On-Failure: queue". If it
+// returns false it has not replied, and the caller is owed the failure itself.
+func (c *call) queue(v upstream.Verdict) bool {
+	if !v.Repeatable && c.wasSent() {
+		return false
+	}
+	now, attempts := time.Now(), c.job.AttemptCount
+	if attempts > 0 {
+		c.delayUntil(now.Add(upstream.Wait(c.route.JobBackoff, 1, v.RetryAfter)), now)
+	}
+	c.job.AttemptCount = 0 // as a job it has all its attempts to spend, like a replayed one
+	receipt, err := c.enqueue(now)
+	c.job.AttemptCount = attempts
+	if err != nil && !errors.Is(err, job.ErrKeyReused) {
+		c.logLoss(err)
+		return false
+	}
+
+	c.ctx.Response.Header.Reset()
+	c.stamp(upstream.Verdict{})
+	if err != nil {
+		httpd.FailStore(c.ctx, err)
+	} else {
+		acknowledge(c.ctx, receipt)
+	}
+	if err != nil || receipt.Duplicate { // the Store did not take this id
+		c.ending = job.Failed
+		c.log()
+	}
+	return true
+}
+
+// wasSent reports whether the upstream may have seen any attempt.
+func (c *call) wasSent() bool {
+	return c.job.OutcomeUnknown || c.job.LastAttempt().StatusCode != 0
+}
+
+// bury puts a failed call in the DLQ, for "X-Relay-On-Failure: dlq".
+func (c *call) bury() {
+	now := time.Now()
+	c.job.DeadAt = now
+	receipt, err := c.enqueue(now)
+	if err != nil || receipt.Duplicate {
+		c.job.DeadAt = time.Time{}
+	}
+	if err != nil {
+		c.logLoss(err)
+		return
+	}
+	if !receipt.Duplicate {
+		c.proxy.Metrics.GetOrCreateCounter(fmt.Sprintf("relay_jobs_dead_total{route=%q}", c.job.Route)).Inc()
+	}
+	c.ctx.Response.Header.Set("X-Relay-Job-Id", receipt.ID.String())
+}
+
+func (c *call) logLoss(err error) {
+	c.proxy.Logger.Warn("a failed call could not be kept as its X-Relay-On-Failure asked",
+		"route", c.job.Route, "id", c.job.ID, "error", err)
+}

@@ -1,0 +1,121 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"relay/internal/httpd"
+	"relay/internal/job"
+)
+
+// A stream copies through a small buffer until a read fills it, so that a
+// thousand slow event streams cost little and a download still goes in big steps.
+const (
+	smallCopyBytes = 2 << 10
+	largeCopyBytes = 64 << 10
+)
+
+// stream is a response body that fasthttp writes after the handler has returned.
+type stream struct {
+	io.Reader
+	call   *call
+	direct bool       // write to the socket itself
+	status job.Status // of the call, if the body goes through whole
+}
+
+// stream passes on a response that is still arriving. It reports whether that
+// goes on after the handler, and then the stream's Close ends the call.
+func (c *call) stream() (later bool) {
+	body, length := c.exchange.Stream()
+	if !c.exchange.IsUploading() {
+		c.releaseBody() // no retry can follow, and a stream may last long
+		c.bodyBuffer = nil
+	}
+	// fasthttp flushes each chunk, but would buffer a body of known length.
+	s := &stream{Reader: body, call: c, direct: length >= 0, status: c.ending}
+	c.ending = job.Cancelled // until the caller has had it all
+	if length < 0 && !c.ctx.Request.Header.IsHTTP11() {
+		s.writeUntilClose()
+		return false
+	}
+	c.ctx.Response.ImmediateHeaderFlush = true
+	c.ctx.Response.SetBodyStream(s, length)
+	return true
+}
+
+// writeUntilClose serves an HTTP/1.0 caller, who cannot read chunks.
+func (s *stream) writeUntilClose() {
+	ctx := s.call.ctx
+	s.call.closeWithoutReply()
+	ctx.SetConnectionClose()
+	_, err := ctx.Conn().Write(ctx.Response.Header.Header())
+	if err == nil {
+		_, err = s.WriteTo(ctx.Conn())
+	}
+	if err != nil {
+		httpd.Cut(ctx.Conn())
+	}
+}
+
+// SupportsBodyWriteTo makes fasthttp use WriteTo.
+func (*stream) SupportsBodyWriteTo() bool { return true }
+
+// WriteTo copies the body. After an error fasthttp closes the connection short
+// of the body's end, so the caller cannot take a part for the whole.
+func (s *stream) WriteTo(w io.Writer) (written int64, _ error) {
+	c, client := s.call, s.call.ctx.Conn()
+	if s.direct {
+		w = client // the header has been flushed
+	}
+	defer context.AfterFunc(c.proxy.alive, func() { httpd.Cut(client) })()
+
+	buf := make([]byte, smallCopyBytes)
+	for {
+		n, err := s.Read(buf)
+		if n > 0 {
+			if _, err := w.Write(buf[:n]); err != nil {
+				return written, s.broke(err, true)
+			}
+			written += int64(n)
+		}
+		if errors.Is(err, io.EOF) {
+			c.ending = s.status
+			return written, nil
+		} else if err != nil {
+			return written, s.broke(err, c.waiting.Err() != nil)
+		}
+		if n == len(buf) && n < largeCopyBytes {
+			large := c.proxy.copyBuffers.Get().(*[largeCopyBytes]byte)
+			defer c.proxy.copyBuffers.Put(large)
+			buf = large[:]
+		}
+	}
+}
+
+// broke notes in the call's last attempt why its body was cut short.
+func (s *stream) broke(err error, atCaller bool) error {
+	c := s.call
+	attempt := &c.job.Attempts[len(c.job.Attempts)-1]
+	c.ending = job.Failed
+	switch {
+	case c.proxy.alive.Err() != nil:
+		attempt.Error = errAborted.Error()
+	case atCaller:
+		c.ending, attempt.Error = job.Cancelled, httpd.ErrClientLeft.Error()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		attempt.Error = fmt.Sprintf("the response body was silent for %v, the route's stream_idle_timeout_ms", c.route.StreamIdleTimeout)
+	default:
+		attempt.Error = "the upstream broke off its response body"
+	}
+	return err
+}
+
+// Close is called once, whether or not the body was written.
+func (s *stream) Close() error {
+	s.call.log()
+	s.call.release()
+	return nil
+}

@@ -1,0 +1,215 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/flow"
+	"relay/internal/httpd"
+	"relay/internal/job"
+	"relay/internal/upstream"
+)
+
+var errTooManyCalls = errors.New("the route has max_sync_calls in flight")
+
+// serveSync retries the call while its caller waits, and replies with how that ended.
+func (c *call) serveSync() {
+	streaming := false
+	defer func() {
+		if !streaming { // else the end of the stream releases the call
+			c.release()
+		}
+	}()
+	c.exchange.Caller, c.exchange.Header = c, &c.ctx.Response.Header
+	c.exchange.KeepFailure = c.onFailure != justFail
+
+	v, refusal := c.attempt()
+	if v.Cancelled {
+		c.ctx.Response.Header.Reset()
+		c.replyCancelled()
+		return
+	}
+	if refusal != nil {
+		v.Transient, v.Repeatable = true, true
+	}
+	if v.Status == 0 {
+		c.ctx.Response.Header.Reset() // of an earlier attempt, or half read
+	}
+	if v.Transient && c.onFailure == queueAsJob && c.queue(v) {
+		return
+	}
+
+	c.ending = job.Failed
+	if v.Status != 0 && v.Status < fasthttp.StatusBadRequest {
+		c.ending = job.Delivered
+	}
+	c.stamp(v)
+	if v.Transient && c.onFailure == keepInDLQ {
+		c.bury()
+	}
+	switch {
+	case refusal != nil:
+		c.replyRefused(refusal)
+	case v.Status == 0:
+		c.replyUnanswered(v)
+	default:
+		if body, whole := c.exchange.Whole(); whole {
+			c.ctx.Response.SetBody(body)
+		} else {
+			streaming = c.stream()
+		}
+	}
+	if !streaming {
+		c.log()
+	}
+}
+
+// attempt makes attempts until one is final, and returns the verdict on that
+// one. An error says why not even the first was allowed.
+//
+// A response stays unread until the retry has its permit, so that it can still
+// go to the caller if the retry is ruled out.
+func (c *call) attempt() (v upstream.Verdict, refusal error) {
+	if c.holdsPlace = c.route.BeginSyncCall(); !c.holdsPlace {
+		return v, errTooManyCalls
+	}
+	var limit time.Time
+	if c.route.TotalTimeout > 0 {
+		limit = time.Now().Add(c.route.TotalTimeout)
+	}
+	for retry := false; ; retry = true {
+		permit, err := c.admit(retry, limit)
+		if _, refused := errors.AsType[*flow.Refusal](err); refused && retry {
+			return v, nil
+		} else if refused {
+			return v, err
+		} else if err != nil {
+			return upstream.Verdict{Cancelled: true}, nil //nolint:nilerr // the verdict says it
+		}
+		c.exchange.Close()
+		v = c.exchange.Attempt(c.route, &c.job, job.Sync, permit, limit)
+		if !v.Retry || !c.hasTimeToRetry(v.Wait, limit) {
+			return v, nil
+		}
+		if !c.sleep(v.Wait) {
+			return upstream.Verdict{Cancelled: true}, nil
+		}
+		if c.maxWait(limit) <= 0 {
+			return v, nil
+		}
+	}
+}
+
+func (c *call) admit(retry bool, limit time.Time) (flow.Permit, error) {
+	if permit, ok := c.route.Gate.TrySync(retry); ok {
+		return permit, nil
+	}
+	return c.route.Gate.AdmitSync(c.Context(), c.maxWait(limit), retry)
+}
+
+// maxWait is how long the call may wait for its turn at the route's gate.
+func (c *call) maxWait(limit time.Time) time.Duration {
+	if limit.IsZero() {
+		return c.route.Timeout
+	}
+	return min(c.route.Timeout, time.Until(limit))
+}
+
+// hasTimeToRetry spares the caller a backoff that could only end in a refusal.
+func (c *call) hasTimeToRetry(backoff time.Duration, limit time.Time) bool {
+	if !limit.IsZero() {
+		limit = limit.Add(-backoff)
+	}
+	maxWait := c.maxWait(limit)
+	return maxWait > 0 && c.route.Gate.State().Holding != job.ForBreaker
+}
+
+// sleep reports whether the call is still wanted after the wait.
+func (c *call) sleep(wait time.Duration) bool {
+	ctx := c.Context()
+	select {
+	case <-ctx.Done():
+	case <-time.After(wait):
+	}
+	return ctx.Err() == nil && !httpd.HasLeft(c.ctx.Conn())
+}
+
+// stamp adds relay's fields to the reply.
+func (c *call) stamp(v upstream.Verdict) {
+	h := &c.ctx.Response.Header
+	var text [32]byte
+	h.SetBytesV("X-Relay-Request-Id", c.job.ID.Append(text[:0]))
+	h.SetBytesV("X-Relay-Attempts", strconv.AppendInt(text[:0], int64(c.job.AttemptCount), 10))
+	if v.Transient && c.job.AttemptCount > 1 && !c.job.OutcomeUnknown {
+		// An SDK would otherwise multiply relay's attempts by its own.
+		h.Set(upstream.ShouldRetry, "false")
+		h.Set(upstream.StripeShouldRetry, "false")
+	}
+}
+
+func (c *call) replyUnanswered(v upstream.Verdict) {
+	cause := c.job.LastAttempt().Error
+	if c.job.OutcomeUnknown {
+		cause += "; the upstream may have acted on the request"
+	}
+	if v.TimedOut {
+		httpd.Fail(c.ctx, fasthttp.StatusGatewayTimeout, "upstream_timeout", cause+"; check the upstream, or raise the route's timeout_ms")
+	} else {
+		httpd.Fail(c.ctx, fasthttp.StatusBadGateway, "upstream_unreachable", cause+"; check the upstream and the route's url")
+	}
+}
+
+func (c *call) replyRefused(err error) {
+	refusal, ok := errors.AsType[*flow.Refusal](err)
+	if !ok {
+		httpd.Fail(c.ctx, fasthttp.StatusServiceUnavailable, "too_many_calls",
+			fmt.Sprintf("the route has %d sync calls in flight; retry shortly, or raise its max_sync_calls", c.route.MaxSyncCalls))
+		return
+	}
+	httpd.SetRetryAfter(c.ctx, refusal.RetryAfter)
+	if refusal.Reason == job.ForBreaker {
+		httpd.Fail(c.ctx, fasthttp.StatusServiceUnavailable, "breaker_open",
+			"the route's breaker is open because its upstream keeps failing, so nothing was sent; retry after Retry-After, or send a job")
+	} else {
+		httpd.Fail(c.ctx, fasthttp.StatusTooManyRequests, "rate_limited",
+			"the route's rate limit or cooldown would hold the call past its timeout, so nothing was sent; retry after Retry-After, or send a job")
+	}
+}
+
+func (c *call) replyCancelled() {
+	c.ending = job.Cancelled
+	if c.isAborted() {
+		c.ending = job.Failed
+		c.stamp(upstream.Verdict{})
+		httpd.Fail(c.ctx, fasthttp.StatusServiceUnavailable, "shutting_down",
+			"relay shut down before the call ended, and the upstream may have acted on it; retry if that is safe")
+	} else {
+		// A caller that closed only its own half could still read a reply, and there is none to give.
+		c.closeWithoutReply()
+	}
+	c.log()
+}
+
+// closeWithoutReply makes fasthttp write nothing, and close the connection.
+func (c *call) closeWithoutReply() {
+	c.ctx.HijackSetNoResponse(true)
+	c.ctx.Hijack(func(net.Conn) {})
+}
+
+// isAborted tells a shutdown from a caller that left.
+func (c *call) isAborted() bool {
+	return c.waiting != nil && errors.Is(context.Cause(c.waiting), errAborted)
+}
+
+// log adds the call to the request log, unless the Store has it.
+func (c *call) log() {
+	if c.job.DeadAt.IsZero() {
+		c.proxy.History.Add(&c.job, c.ending)
+	}
+}
