@@ -1,0 +1,113 @@
+package storetest
+
+import (
+	"time"
+
+	"relay/internal/job"
+)
+
+func dedupBehaviours() []behaviour {
+	return []behaviour{
+		{"a duplicate gets the holder's present status", followsHolder},
+		{"a key with other content is refused", refusesReuse},
+		{"cancelling or discarding frees a key", freesKeys},
+		{"a key is free after its window", expiresKeys},
+		{"concurrent submissions of one key make one job", dedupsRivals},
+		{"a full store still answers duplicates", boundsKeys},
+	}
+}
+
+// repeats waits for the key "k" to answer for holder with the status.
+func (r *rig) repeats(holder *job.Job, status job.Status) {
+	r.Helper()
+	r.becomes("receipt", func() any {
+		receipt, err := r.Store.Enqueue(r.ctx, r.job(keyed("k", time.Hour)), job.Quota{})
+		r.ok(err)
+		r.equal("holder", receipt.ID, holder.ID)
+		return receipt
+	}, job.Receipt{ID: holder.ID, Status: status, Duplicate: true})
+}
+
+func followsHolder(r *rig) {
+	j := r.add(keyed("k", time.Hour))
+	r.repeats(j, job.Queued)
+	claimed := r.claimOne(j)
+	r.repeats(j, job.Delivering)
+	r.settle(claimed, 500, job.Settlement{Outcome: job.Retry})
+	r.repeats(j, job.Retrying)
+	r.kill(j)
+	r.reopen()
+	r.repeats(j, job.Dead)
+	r.replay(only(j), job.Replay{}, 1)
+	r.repeats(j, job.Queued)
+	r.deliver(j)
+	r.repeats(j, job.Delivered)
+	r.reopen()
+	r.repeats(j, job.Delivered)
+	r.claimNone()
+}
+
+func refusesReuse(r *rig) {
+	r.add(keyed("k", time.Hour))
+	r.fails(r.offer(r.job(holding("other"), keyed("k", time.Hour)), job.Quota{}), job.ErrKeyReused)
+	r.add(on(other), keyed("k", time.Hour))
+	r.counts(job.RouteStats{Due: 1})
+}
+
+func freesKeys(r *rig) {
+	r.ok(r.Store.Cancel(r.ctx, r.add(keyed("k", time.Hour)).ID))
+	second := r.add(keyed("k", time.Hour))
+	r.kill(second)
+	r.discard(only(second), 1)
+	r.reopen()
+	r.repeats(r.add(keyed("k", time.Hour)), job.Queued)
+}
+
+func expiresKeys(r *rig) {
+	first := r.add(keyed("k", 20*time.Millisecond))
+	time.Sleep(time.Until(first.Dedup.Until.Add(2 * time.Millisecond)))
+	second := r.add(keyed("k", time.Hour))
+	r.ok(r.Store.Cancel(r.ctx, first.ID)) // which must not free the key of the second
+	r.repeats(second, job.Queued)
+	r.reopen()
+	r.repeats(second, job.Queued)
+}
+
+func dedupsRivals(r *rig) {
+	var holder job.ID
+	for _, wantNew := range []int{1, 0} {
+		jobs, receipts := make([]*job.Job, 64), make([]job.Receipt, 64)
+		for i := range jobs {
+			jobs[i] = r.job(keyed("k", time.Hour))
+		}
+		r.together(len(jobs), func(i int) (err error) {
+			receipts[i], err = r.Store.Enqueue(r.ctx, jobs[i], job.Quota{})
+			return err
+		})
+		if holder.IsZero() {
+			holder = receipts[0].ID
+		}
+		made := 0
+		for _, receipt := range receipts {
+			r.equal("receipt", []any{receipt.ID, receipt.Status}, []any{holder, job.Queued})
+			if !receipt.Duplicate {
+				made++
+			}
+		}
+		r.equal("new jobs", made, wantNew)
+		r.counts(job.RouteStats{Due: 1})
+		r.reopen()
+	}
+}
+
+func boundsKeys(r *rig) {
+	one := job.Quota{DedupKeys: 1}
+	holder := r.add(keyed("k", time.Hour))
+	r.fails(r.offer(r.job(keyed("second", time.Hour)), one), job.ErrQuota)
+	r.ok(r.offer(r.job(), one))
+	receipt, err := r.Store.Enqueue(r.ctx, r.job(keyed("k", time.Hour)), job.Quota{TotalBytes: 1, RouteBytes: 1, DedupKeys: 1})
+	r.ok(err)
+	r.equal("receipt", receipt, job.Receipt{ID: holder.ID, Status: job.Queued, Duplicate: true})
+	r.ok(r.Store.Cancel(r.ctx, holder.ID))
+	r.ok(r.offer(r.job(keyed("second", time.Hour)), one))
+}
