@@ -1,0 +1,68 @@
+package server
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+)
+
+const (
+	minHeadroom = 24 << 20
+	// The runtime lets the heap reach 4 MB × percent/100 however little is live,
+	// so a larger percent than this would overshoot minHeadroom.
+	maxPercent = 100 * minHeadroom / (4 << 20)
+	minPercent = 25
+)
+
+// gcPacer keeps the heap's headroom near max(24 MB, a quarter of the live heap).
+// Go's default, as much again as is live, suits relay at neither end: a tiny
+// heap is collected hundreds of times a second, and the index of a million
+// jobs, which has no pointers and costs nothing to scan, takes twice its size.
+type gcPacer struct {
+	mu      sync.Mutex
+	stopped bool
+}
+
+// paceGC starts a pacer, unless the user has set GOGC.
+func paceGC() (stop func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	p := new(gcPacer)
+	before := debug.SetGCPercent(maxPercent)
+	p.adjust()
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.stopped = true
+		debug.SetGCPercent(before)
+	}
+}
+
+// adjust runs after each collection. A ticker would be too slow for recovery,
+// when the live heap grows tenfold between two cycles.
+func (p *gcPacer) adjust() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		return
+	}
+	// The runtime takes its percent of the sum of the first three.
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}, {Name: "/gc/gogc:percent"},
+	}
+	metrics.Read(samples)
+	want := gcPercent(samples[0].Value.Uint64() + samples[1].Value.Uint64() + samples[2].Value.Uint64())
+	// Setting it stops the world, so a small drift is left alone.
+	if have := int(samples[3].Value.Uint64()); 10*max(want-have, have-want) > have {
+		debug.SetGCPercent(want)
+	}
+	// The next collection frees this object, and so calls adjust again.
+	runtime.AddCleanup(new(*byte), (*gcPacer).adjust, p)
+}
+
+func gcPercent(live uint64) int {
+	return int(min(maxPercent, max(minPercent, 100*minHeadroom/max(1, live))))
+}

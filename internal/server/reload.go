@@ -1,0 +1,63 @@
+package server
+
+import (
+	"maps"
+	"slices"
+
+	"relay/internal/config"
+)
+
+// reload puts the file's present content in force, or none of it if it is
+// faulty. It returns the changed keys that only a restart can apply.
+func (s *server) reload() (restartNeeded []string, err error) {
+	s.reloadMu.Lock()
+	defer s.reloadMu.Unlock()
+	cfg, err := config.Load(s.ConfigPath)
+	if err != nil {
+		s.Logger.Error("reload failed; the old configuration stays in force", "error", err)
+		return nil, err
+	}
+	restartNeeded = keepFixed(cfg, s.started)
+	s.routes.Reload(cfg)
+	s.guard.Reload(cfg)
+	s.pool.Reload()
+	for _, key := range restartNeeded {
+		s.Logger.Warn("this setting needs a restart, and stays as it was until then", "key", key)
+	}
+	s.Logger.Info("reloaded", "routes", len(cfg.Routes), "api_keys", len(cfg.APIKeys))
+	return restartNeeded, nil
+}
+
+// keepFixed sets back, in next, each setting that is fixed at start, and names
+// those that differed.
+func keepFixed(next, started *config.Config) []string {
+	changed := []string{}
+	keep(&changed, "server.listen", &next.Server.Listen, started.Server.Listen)
+	keep(&changed, "admin.listen", &next.Admin.Listen, started.Admin.Listen)
+	keep(&changed, "admin.also_on_server_port", &next.Admin.AlsoOnServerPort, started.Admin.AlsoOnServerPort)
+	keep(&changed, "storage.dir", &next.Storage.Dir, started.Storage.Dir)
+	keep(&changed, "storage.history_entries", &next.Storage.HistoryEntries, started.Storage.HistoryEntries)
+	keep(&changed, "storage.postgres_url", &next.Storage.PostgresURL, started.Storage.PostgresURL)
+	keep(&changed, "storage.postgres_schema", &next.Storage.PostgresSchema, started.Storage.PostgresSchema)
+	keep(&changed, "storage.lease_ms", &next.Storage.Lease, started.Storage.Lease)
+
+	either := maps.Clone(started.Routes)
+	maps.Copy(either, next.Routes)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		wanted, listening := new(string), ""
+		if route := next.Routes[name]; route != nil {
+			wanted = &route.Listen
+		}
+		if route := started.Routes[name]; route != nil {
+			listening = route.Listen
+		}
+		keep(&changed, "routes."+name+".listen", wanted, listening)
+	}
+	return changed
+}
+
+func keep[T comparable](changed *[]string, key string, next *T, started T) {
+	if *next != started {
+		*next, *changed = started, append(*changed, key)
+	}
+}

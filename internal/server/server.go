@@ -1,0 +1,151 @@
+// Package server puts relay's parts together and runs them: start-up, reload
+// and the order of shutdown.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/fasthttp/router"
+	"github.com/valyala/fasthttp"
+
+	"relay/admin"
+	"relay/internal/auth"
+	"relay/internal/config"
+	"relay/internal/deliver"
+	"relay/internal/httpd"
+	"relay/internal/upstream"
+	"relay/proxy"
+)
+
+// Options say how to run relay.
+type Options struct {
+	ConfigPath string
+	Version    string
+	Logger     *slog.Logger
+	// Ready, if set, is called with the ports' addresses once recovery is over.
+	Ready func(serverAddr, adminAddr string)
+}
+
+type server struct {
+	Options
+	started *config.Config // as it was at start; routes.Config is the one in force
+	health  admin.Health
+	ports   *ports
+
+	routes *upstream.Table
+	guard  *auth.Guard
+	proxy  *proxy.Proxy
+	pool   *deliver.Pool
+
+	reloadMu sync.Mutex
+}
+
+// Run serves until ctx ends, and then shuts down gracefully. It reloads on SIGHUP.
+func Run(ctx context.Context, o Options) error {
+	// Caught from first to last, since an uncaught SIGHUP ends the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	defer paceGC()()
+
+	cfg, err := config.Load(o.ConfigPath)
+	if err != nil {
+		return err
+	}
+	s := &server{Options: o, started: cfg}
+	s.announce()
+
+	// The ports open first, so that a liveness probe passes during a long recovery.
+	if s.ports, err = openPorts(cfg, s.startingHandler(), o.Logger); err != nil {
+		return err
+	}
+	set := metrics.NewSet()
+	storage, err := openStorage(ctx, cfg.Storage, set, o.Logger)
+	if err != nil {
+		s.ports.close()
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	}
+	s.start(storage, set)
+
+	for ctx.Err() == nil {
+		select {
+		case <-hangups:
+			_, _ = s.reload() // it logs the outcome
+		case <-ctx.Done():
+		}
+	}
+	s.shutDown()
+	if err := storage.close(); err != nil {
+		return err
+	}
+	o.Logger.Info("stopped")
+	return nil
+}
+
+func (s *server) announce() {
+	s.Logger.Info("starting", "version", s.Version, "config", s.ConfigPath, "routes", len(s.started.Routes))
+	if s.started.Admin.Password == "" {
+		s.Logger.Warn("Dev Mode: callers on this machine need no key, even for the admin API; set RELAY_ADMIN_PASSWORD to turn it off")
+	} else if len(s.started.APIKeys) == 0 {
+		s.Logger.Warn("there are no API keys, so every call and job will be refused; make one with `relay keygen NAME`")
+	}
+}
+
+// start begins to deliver and hands the ports their real handlers.
+func (s *server) start(storage *storage, set *metrics.Set) {
+	s.guard = auth.New(s.started)
+	s.routes = upstream.NewTable(s.started, set)
+	s.pool = deliver.Start(deliver.Options{Routes: s.routes, Store: storage.store, Metrics: set, Logger: s.Logger})
+	s.proxy = proxy.New(proxy.Options{
+		Routes: s.routes, Store: storage.store, History: storage.history, Guard: s.guard, Metrics: set, Logger: s.Logger,
+	})
+	api := admin.New(admin.Options{
+		Routes: s.routes, Store: storage.store, History: storage.history, Guard: s.guard, Metrics: set, Logger: s.Logger,
+		Reload: s.reload, Version: s.Version,
+	})
+
+	serverRouter, adminRouter := s.newRouter(), s.newRouter()
+	s.proxy.Register(serverRouter)
+	api.Register(adminRouter)
+	if s.started.Admin.AlsoOnServerPort {
+		api.Register(serverRouter)
+	}
+	s.ports.server.handle(serverRouter.Handler)
+	s.ports.admin.handle(adminRouter.Handler)
+	for name, p := range s.ports.routes {
+		p.handle(s.proxy.RouteHandler(name))
+	}
+
+	s.health.SetReady(true)
+	s.Logger.Info("ready")
+	if s.Ready != nil {
+		s.Ready(s.ports.server.addr(), s.ports.admin.addr())
+	}
+}
+
+func (s *server) newRouter() *router.Router {
+	r := httpd.NewRouter()
+	s.health.Register(r)
+	return r
+}
+
+// startingHandler answers for health during recovery, and refuses all else.
+func (s *server) startingHandler() fasthttp.RequestHandler {
+	r := s.newRouter()
+	r.NotFound = refuseStarting
+	return r.Handler
+}
+
+func refuseStarting(ctx *fasthttp.RequestCtx) {
+	httpd.Fail(ctx, fasthttp.StatusServiceUnavailable, "starting", "relay is still opening its storage; retry when /readyz answers 200")
+}

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"relay/internal/config"
+	"relay/internal/datadir"
+	"relay/internal/history"
+	"relay/internal/job"
+	"relay/internal/localstore"
+	"relay/internal/pgstore"
+)
+
+// storage is all that relay keeps. With PostgreSQL, the data folder holds only
+// the log of sync calls.
+type storage struct {
+	store   job.Store
+	history *history.Log
+	opened  []io.Closer // in order; each may use those before it
+}
+
+func openStorage(ctx context.Context, cfg config.Storage, set *metrics.Set, log *slog.Logger) (_ *storage, err error) {
+	s := new(storage)
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.close())
+		}
+	}()
+	folder, err := datadir.Open(cfg.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s.opened = append(s.opened, folder)
+
+	s.history, err = history.Open(folder.Path("history"), history.Options{Entries: cfg.HistoryEntries, HasRoom: folder.HasRoom, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	s.opened = append(s.opened, s.history)
+
+	if cfg.PostgresURL == "" {
+		s.store, err = localstore.Open(folder, localstore.Options{Metrics: set, Logger: log, Finished: s.history.Add})
+	} else {
+		s.store, err = pgstore.Open(ctx, pgstore.Options{
+			URL: cfg.PostgresURL, Schema: cfg.PostgresSchema, Lease: cfg.Lease, HistoryEntries: cfg.HistoryEntries, Metrics: set, Logger: log,
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.opened = append(s.opened, s.store)
+	return s, nil
+}
+
+func (s *storage) close() (err error) {
+	for _, part := range slices.Backward(s.opened) {
+		err = errors.Join(err, part.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("close storage: %w", err)
+	}
+	return nil
+}
