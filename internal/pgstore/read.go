@@ -75,7 +75,7 @@ const statsQuery = `
 		coalesce(sum(count) FILTER (WHERE blocked), 0)::bigint,
 		coalesce(sum(count) FILTER (WHERE status = 'delivering'), 0)::bigint,
 		coalesce(sum(count) FILTER (WHERE status = 'dlq'), 0)::bigint,
-		(SELECT ARRAY[count(*) FILTER (WHERE attempt_count = 0), count(*) FILTER (WHERE attempt_count > 0)]
+		(SELECT ARRAY[count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'retrying')]
 		 FROM jobs WHERE route = t.route AND again = ANY ('{f,t}') AND run_at > now()),
 		(SELECT created_at FROM jobs WHERE route = t.route AND status IN ('queued', 'retrying', 'delivering')
 		 ORDER BY created_at LIMIT 1)

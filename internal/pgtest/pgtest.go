@@ -37,7 +37,7 @@ type Server struct {
 // New starts a server that lasts as long as the test, or skips the test.
 func New(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "pgtest") //nolint:usetesting // the user postgres cannot enter the parent of t.TempDir
+	dir, err := os.MkdirTemp("", "pgtest") // the user postgres cannot enter the parent of t.TempDir
 	if err != nil {
 		t.Fatal(err)
 	}

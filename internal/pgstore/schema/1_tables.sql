@@ -34,7 +34,7 @@ CREATE TABLE jobs (
     folded_error    bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000, vacuum_index_cleanup = on);
 
-CREATE INDEX jobs_ready ON jobs (route, again, run_at) INCLUDE (attempt_count) WHERE run_at IS NOT NULL;
+CREATE INDEX jobs_ready ON jobs (route, again, run_at) INCLUDE (status) WHERE run_at IS NOT NULL;
 CREATE INDEX jobs_leased ON jobs (lease_until) WHERE lease_until IS NOT NULL;
 CREATE INDEX jobs_pending ON jobs (route, created_at) WHERE status IN ('queued', 'retrying', 'delivering');
 CREATE INDEX jobs_in_lane ON jobs (lane, seq) WHERE lane IS NOT NULL AND status IN ('queued', 'retrying', 'delivering');
