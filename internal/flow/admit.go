@@ -83,6 +83,19 @@ func (g *Gate) queueCall(w *waiter, maxWait time.Duration, retry bool) *Refusal 
 	return nil
 }
 
+// RulesOutRetry reports whether a sync retry after this backoff is bound to be
+// refused, so that the caller need not sit the backoff out. It spends nothing.
+func (g *Gate) RulesOutRetry(backoff, maxWait time.Duration) bool {
+	if !g.guarded.Load() {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	return g.breaker.wait(now) > backoff || g.limitWait(now, g.calls.Len())-backoff > max(0, maxWait) ||
+		!g.budget.allowsRetry(now, g.cfg.RetryBudget)
+}
+
 // AdmitJobs waits until at least one job may go, and grants up to n. It holds
 // nothing back from sync calls while it waits. One goroutine at a time calls
 // it, and hands what it could not use to Return.

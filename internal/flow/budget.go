@@ -20,27 +20,34 @@ func (b *budget) spend(now time.Time, share float64, retry bool) bool {
 	if share == 0 {
 		return true
 	}
-	if b.start.IsZero() {
-		b.start = now
+	if retry && !b.allowsRetry(now, share) {
+		return false
 	}
-	second := int64(now.Sub(b.start) / time.Second)
+	second := b.second(now)
 	current := &b.seconds[second%budgetSeconds]
 	if current.second != second {
 		*current = tally{second: second}
 	}
-	if !retry {
+	if retry {
+		current.retries++
+	} else {
 		current.calls++
+	}
+	return true
+}
+
+func (b *budget) allowsRetry(now time.Time, share float64) bool {
+	if share == 0 {
 		return true
 	}
 	var calls, retries int64
+	oldest := b.second(now) - budgetSeconds + 1
 	for _, t := range b.seconds {
-		if second-t.second < budgetSeconds {
+		if t.second >= oldest {
 			calls, retries = calls+t.calls, retries+t.retries
 		}
 	}
-	if float64(retries+1) > share*float64(calls)+freeRetries {
-		return false
-	}
-	current.retries++
-	return true
+	return float64(retries+1) <= share*float64(calls)+freeRetries
 }
+
+func (b *budget) second(now time.Time) int64 { return int64(now.Sub(b.start) / time.Second) }

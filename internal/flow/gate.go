@@ -33,7 +33,7 @@ type Gate struct {
 
 // NewGate returns a gate with a full burst and a closed breaker.
 func NewGate(cfg config.Flow) *Gate {
-	g := new(Gate)
+	g := &Gate{budget: budget{start: time.Now()}}
 	g.Configure(cfg)
 	return g
 }
