@@ -20,6 +20,7 @@ export function confirmAction({ title, content, verb, destructive = false, act }
   // Focus starts on the way out, so that a stray Enter changes nothing.
   const back = h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Go back");
   const proceed = h("button", { class: destructive ? "destructive" : "primary" }, verb);
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" },
     h("form", { onsubmit: submit },
       h("h2", { id: "dialog-title" }, title), content, problem, h("footer", {}, back, proceed)));

@@ -66,5 +66,5 @@ export function toneOfCode(code) {
  * @param {string} error
  */
 export function errorBeyondCode(code, error) {
-  return error.endsWith(describeCode(code)) ? "" : error;
+  return error.startsWith(`the upstream answered ${code}`) ? "" : error;
 }

@@ -1,0 +1,110 @@
+# Alert rules for relay. List this file under rule_files in prometheus.yml, and
+# scrape /metrics on each relay's admin port in a job whose name holds "relay".
+#
+# Relays that share a PostgreSQL schema all report the same backlog, so those
+# gauges are combined with max, which is also right for separate queues.
+groups:
+  - name: relay
+    rules:
+      - alert: RelayDown
+        expr: up{job=~".*relay.*"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "relay on {{ $labels.instance }} cannot be scraped"
+          description: "If it is down, its app's outbound calls fail. Accepted jobs wait in storage until it is back."
+
+      - alert: RelayStorageUnwritable
+        expr: relay_storage_writable == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "relay on {{ $labels.instance }} refuses new jobs"
+          description: "Its disk is full or failing, or its database is away. Jobs get 503 and sync calls go on. It resumes by itself once storage is back."
+
+      # Not increase(): damage is found during recovery, before the first scrape.
+      - alert: RelayLogDamaged
+        expr: relay_wal_damaged_records_total > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "relay on {{ $labels.instance }} found {{ $value }} damaged records"
+          description: "Jobs may be lost. relay's log says which bytes it set aside. Check the disk."
+
+      - alert: RelayJobsDying
+        expr: sum by (job, route) (increase(relay_jobs_dead_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs on {{ $labels.route }} are moving to the DLQ"
+          description: "See why in the UI's DLQ tab, or with: relay dlq list --route {{ $labels.route }}"
+
+      - alert: RelayDeadJobsUnattended
+        expr: max by (job, route) (relay_dlq_jobs) > 0
+        for: 24h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The DLQ of {{ $labels.route }} has not been empty for a day"
+          description: "Dead jobs count against the quota until someone replays or discards them."
+
+      # Delayed jobs are old by design, so age counts only while some job waits for another reason.
+      - alert: RelayBacklogOld
+        expr: |
+          max by (job, route) (relay_oldest_pending_age_seconds) > 900
+          and max by (job, route) (relay_jobs_waiting{reason!~"delay|pause|route_missing"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The oldest job on {{ $labels.route }} has waited {{ $value | humanizeDuration }}"
+          description: "relay status says what holds the route's jobs back."
+
+      - alert: RelayRouteMissing
+        expr: max by (job, route) (relay_jobs_waiting{reason="route_missing"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs wait for {{ $labels.route }}, which is not in the configuration"
+          description: "Put the route back and reload, or cancel its jobs."
+
+      - alert: RelayRouteLeftPaused
+        expr: max by (job, route) (relay_route_paused) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.route }} has been paused for an hour"
+          description: "It accepts jobs and delivers none. To go on: relay routes resume {{ $labels.route }}"
+
+      - alert: RelayUpstreamFailing
+        expr: |
+          sum by (job, route) (rate(relay_attempts_total{outcome=~"failure|error"}[5m]))
+          / sum by (job, route) (rate(relay_attempts_total{outcome!="cancelled"}[5m])) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of attempts on {{ $labels.route }} fail"
+          description: "Pausing the route keeps its jobs from spending their attempts."
+
+      - alert: RelayBreakerOpen
+        expr: max by (job, route) (relay_breaker_open) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The breaker of {{ $labels.route }} is open"
+          description: "Sync calls get 503 at once, and jobs wait until a probe succeeds."
+
+      - alert: RelayAcksSlow
+        expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(relay_ack_duration_seconds_bucket[5m]))) > 0.05
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "relay on {{ $labels.instance }} takes {{ $value | humanizeDuration }} to acknowledge a job (p99)"
+          description: "A 202 waits for storage, so look at the disk's sync time or at the database."
