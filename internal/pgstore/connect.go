@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,13 +31,19 @@ const workPlanner = `SET plan_cache_mode = force_generic_plan; SET enable_seqsca
 // An operator's filters vary, so each is planned for its values.
 const browsePlanner = `SET plan_cache_mode = force_custom_plan`
 
-// A password with a bare / ? or # ends the host early, and its rest would be
-// shown in errors as the name of a host or database.
+// A password with a bare / ? or # ends the host early.
 var strayAt = regexp.MustCompile(`^[a-z]+://[^/?#]*[/?#].*@`)
+
+// isMisread reports whether some of the password may have been taken for the
+// name of a host, a database or a setting, all of which errors show.
+func isMisread(url string, cfg *pgx.ConnConfig) bool {
+	names := cfg.Host + strings.Join(slices.Collect(maps.Keys(cfg.RuntimeParams)), "")
+	return strayAt.MatchString(url) || strings.Contains(names, "@")
+}
 
 func parseURL(o Options) (*pgxpool.Config, error) {
 	cfg, err := pgxpool.ParseConfig(o.URL)
-	if err != nil || strayAt.MatchString(o.URL) || strings.Contains(cfg.ConnConfig.Host, "@") {
+	if err != nil || isMisread(o.URL, cfg.ConnConfig) {
 		// Not pgx's error: it quotes the URL, and can only guess where a malformed one has its password.
 		return nil, errors.New("storage.postgres_url is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
 			"percent-encode any of @ / ? # % in the password, and check its options and the files they name")

@@ -70,7 +70,7 @@ func (s *Store) enqueueAll(batch []*arrival) error {
 		})
 		return err
 	})
-	if err != nil {
+	if s.refusing.Store(err != nil); err != nil {
 		return err
 	}
 	for _, a := range batch {

@@ -43,7 +43,7 @@ func (s *Store) callWithin(ctx context.Context, timeout time.Duration, what stri
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: %s: %w", job.ErrUnavailable, what, ctx.Err())
 	}
-	s.opts.Logger.Warn("a call to PostgreSQL failed", "call", what, "error", err)
+	s.complaints.Do(func() { s.opts.Logger.Warn("a call to PostgreSQL failed", "call", what, "error", err) })
 	return unavailable(err)
 }
 
@@ -74,6 +74,7 @@ func (s *Store) heartbeat() {
 			s.browse.Reset()
 		case s.outage.Swap(nil) != nil:
 			s.opts.Logger.Info("PostgreSQL is back")
+			s.refusing.Store(false)
 			s.bells.ringAll()
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/time/rate"
 
 	"relay/internal/job"
 )
@@ -37,11 +38,13 @@ type Store struct {
 	work   *pgxpool.Pool
 	browse *pgxpool.Pool // apart, so that no search can hold up a job
 
-	intake   *batcher[*arrival]
-	outcomes *batcher[*settlement]
-	leases   leases
-	bells    bells
-	outage   atomic.Pointer[error] // set while calls fail fast
+	intake     *batcher[*arrival]
+	outcomes   *batcher[*settlement]
+	leases     leases
+	bells      bells
+	outage     atomic.Pointer[error] // set while calls fail fast
+	refusing   atomic.Bool           // the latest enqueue failed, as on a full disk, and no outage has ended since
+	complaints rate.Sometimes
 
 	life    context.Context // ends at Close
 	stop    context.CancelFunc
@@ -65,6 +68,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 
 	s := &Store{opts: o, leases: leases{held: map[lease]struct{}{}}, bells: newBells()}
+	s.complaints.Interval = time.Second
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.work, err = newPool(s.life, cfg, sessionSettings(o.Schema, o.Timeout)+workPlanner,
 		"new_job", "new_job[]", "settlement", "settlement[]", "revival", "revival[]")
@@ -85,7 +89,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	if o.Metrics != nil {
 		o.Metrics.GetOrCreateGauge("relay_storage_writable", func() float64 {
-			if s.outage.Load() != nil {
+			if s.outage.Load() != nil || s.refusing.Load() {
 				return 0
 			}
 			return 1

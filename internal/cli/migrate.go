@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/spf13/cobra"
+
+	"relay/internal/config"
+	"relay/internal/datadir"
+	"relay/internal/job"
+	"relay/internal/localstore"
+	"relay/internal/pgstore"
+)
+
+// migration is what `relay migrate` has moved.
+type migration struct {
+	Waiting      int `json:"waiting"`
+	Dead         int `json:"dead"`
+	AlreadyThere int `json:"already_there"` // how many of those an interrupted run had stored
+}
+
+func newMigrateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Move the data folder's jobs into PostgreSQL",
+		Long: `Move a stopped relay's waiting and dead jobs into the database that
+storage.postgres_url names, with their ids, attempts, order, idempotency keys and
+pauses. A job leaves the folder only once the database has committed it, so after
+an interruption run the command again. Other relays may use the database meanwhile.`,
+		Example: `  relay migrate --config /etc/relay/relay.toml
+  RELAY_DATA_DIR=/mnt/old-pod/data relay migrate`,
+		Args: cobra.NoArgs,
+	}
+	configPath := addConfigFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := config.Load(configPath())
+		if err != nil {
+			return err
+		}
+		if cfg.Storage.PostgresURL == "" {
+			return fmt.Errorf("%s has no storage.postgres_url: set it to the database that is to take the jobs", configPath())
+		}
+		moved, err := migrate(cmd, cfg.Storage)
+		if err != nil {
+			return err
+		}
+		return show(cmd, moved, func(w io.Writer) {
+			fmt.Fprintf(w, "Moved %s and %s from %s to PostgreSQL.\n",
+				counted(moved.Waiting, "waiting job"), counted(moved.Dead, "dead job"), printable(cfg.Storage.Dir))
+			if moved.AlreadyThere > 0 {
+				fmt.Fprintf(w, "An earlier run had already stored %d of them.\n", moved.AlreadyThere)
+			}
+		})
+	}
+	return cmd
+}
+
+func migrate(cmd *cobra.Command, cfg config.Storage) (moved migration, err error) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+
+	// Open would make a mistyped folder, and then report it moved.
+	existing, err := datadir.OpenReadOnly(cfg.Dir)
+	if err != nil {
+		return moved, err
+	}
+	if err := existing.Close(); err != nil {
+		return moved, err
+	}
+	folder, err := datadir.Open(cfg.Dir)
+	if err != nil {
+		return moved, err
+	}
+	defer func() { err = errors.Join(err, folder.Close()) }()
+
+	to, err := pgstore.Open(ctx, pgstore.Options{
+		URL: cfg.PostgresURL, Schema: cfg.PostgresSchema, Lease: cfg.Lease, HistoryEntries: cfg.HistoryEntries, Logger: log,
+	})
+	if err != nil {
+		return moved, err
+	}
+	defer func() { err = errors.Join(err, to.Close()) }()
+
+	stopProgress := startProgress(cmd, func() string { return "Reading " + cfg.Dir })
+	from, err := localstore.Open(folder, localstore.Options{Metrics: metrics.NewSet(), Logger: log, Finished: func(*job.Job, job.Status) {}})
+	stopProgress()
+	if err != nil {
+		return moved, err
+	}
+	defer func() { err = errors.Join(err, from.Close()) }()
+	return moveJobs(ctx, cmd, from, to)
+}
+
+func moveJobs(ctx context.Context, cmd *cobra.Command, from *localstore.Store, to *pgstore.Store) (moved migration, err error) {
+	stats, err := from.Stats(ctx)
+	if err != nil {
+		return moved, err
+	}
+	total := 0
+	for _, route := range stats {
+		total += route.Pending() + route.Dead
+	}
+	var done atomic.Int64
+	progress := func() string { return fmt.Sprintf("%d of %s", done.Load(), counted(total, "job")) }
+	defer startProgress(cmd, func() string { return "Moved " + progress() })()
+
+	err = from.HandOver(ctx, func(t job.Transfer) error {
+		added, err := to.Import(ctx, t)
+		if err != nil {
+			return err
+		}
+		for _, j := range t.Jobs {
+			if j.DeadAt.IsZero() {
+				moved.Waiting++
+			} else {
+				moved.Dead++
+			}
+		}
+		moved.AlreadyThere += len(t.Jobs) - added
+		done.Add(int64(len(t.Jobs)))
+		return nil
+	})
+	if err != nil {
+		return moved, fmt.Errorf("stopped after %s; nothing is lost, run relay migrate again: %w", progress(), err)
+	}
+	return moved, nil
+}
