@@ -34,7 +34,11 @@ func (l *Ledger) apply(at wal.Pos, rec *record) (Slot, *Entry) {
 func (l *Ledger) applyOwn(at wal.Pos, r wal.Record) (Slot, *Entry) {
 	var rec record
 	_ = rec.decode(r.Payload()) // what encodes also decodes; FuzzDecode holds us to it
-	return l.apply(at, &rec)
+	slot, e := l.apply(at, &rec)
+	if rec.kind == kindJob {
+		l.OnArrive(l, slot)
+	}
+	return slot, e
 }
 
 func (l *Ledger) add(rec *record) (Slot, *Entry) {

@@ -17,9 +17,10 @@ type Options struct {
 	Mu     *sync.Mutex
 	Logger *slog.Logger
 
-	// OnExpose hands the owner a job that is Idle. OnRemove takes one back,
-	// just before its entry goes. Both are called with Mu held.
-	OnExpose, OnRemove func(l *Ledger, slot Slot)
+	// OnArrive tells the owner of each job in the order of acceptance. OnExpose
+	// hands it over, Idle; for a job that moves, that is later. OnRemove takes
+	// it back, just before its entry goes. All are called with Mu held.
+	OnArrive, OnExpose, OnRemove func(l *Ledger, slot Slot)
 	// OnDamage counts records that were lost.
 	OnDamage func(records int)
 }
@@ -135,8 +136,10 @@ func (l *Ledger) exposeRecovered(other *Ledger) (moved []job.ID) {
 		e := l.At(slot)
 		switch _, twin := other.Find(e.ID); {
 		case twin == nil:
+			l.OnArrive(l, slot)
 			l.expose(slot)
 		case e.Version > twin.Version:
+			l.OnArrive(l, slot)
 			twin.Phase = Held
 			moved = append(moved, e.ID)
 		}

@@ -108,7 +108,8 @@ func (s *Store) recover() (err error) {
 	damaged := s.Metrics.NewCounter("relay_wal_damaged_records_total")
 	o := ledger.Options{
 		Options: wal.Options{SegmentSize: s.segmentSize, Disk: s.disk, OnSync: syncTime.UpdateDuration, OnFailure: s.onWriteFailure},
-		Mu:      &s.mu, Logger: s.Logger, OnExpose: s.onExpose, OnRemove: s.onRemove, OnDamage: damaged.Add,
+		Mu:      &s.mu, Logger: s.Logger, OnDamage: damaged.Add,
+		OnArrive: s.onArrive, OnExpose: s.onExpose, OnRemove: s.onRemove,
 	}
 	if s.queue, err = ledger.Open(s.folder.Path(queueDir), o); err != nil {
 		return err
@@ -139,18 +140,19 @@ func (s *Store) Close() error {
 	return err
 }
 
-// onExpose takes charge of a job that has entered either ledger. Like
-// onRemove, it is called with mu held.
+// onArrive gives a job its place in its lane. Like the next two, it is called
+// with mu held, for either ledger.
+func (s *Store) onArrive(l *ledger.Ledger, slot ledger.Slot) {
+	if key := l.Keys(slot).Order; l == s.queue && key != (job.Digest{}) {
+		s.lanes.Join(key, slot)
+	}
+}
+
 func (s *Store) onExpose(l *ledger.Ledger, slot ledger.Slot) {
-	keys := l.Keys(slot)
-	s.takeKey(l.At(slot).ID, keys.Dedup)
-	if l != s.queue {
-		return
+	s.takeKey(l.At(slot).ID, l.Keys(slot).Dedup)
+	if l == s.queue {
+		s.schedule(slot)
 	}
-	if keys.Order != (job.Digest{}) {
-		s.lanes.Join(keys.Order, slot)
-	}
-	s.schedule(slot)
 }
 
 // onRemove frees the keys of a job whose end is durable.
