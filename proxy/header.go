@@ -42,6 +42,8 @@ func (c *controls) readHeader(h *fasthttp.RequestHeader, dst job.Header, now tim
 	var relayKey []byte
 	for name, value := range h.AllInOrder() {
 		switch {
+		case bytes.IndexByte(name, ' ') >= 0: // the one fault in a name that fasthttp lets through
+			return dst, errors.New("a header's name holds a space; remove it")
 		case job.IsForwarded(name):
 			if kept, keep := auth.Strip(name, value); keep && !isListed(connection, name) {
 				dst = dst.Add(name, kept)

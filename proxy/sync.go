@@ -94,7 +94,7 @@ func (c *call) attempt() (v upstream.Verdict, refusal error) {
 		}
 		c.exchange.Close()
 		v = c.exchange.Attempt(c.route, &c.job, job.Sync, permit, limit)
-		if !v.Retry || !c.hasTimeToRetry(v.Wait, limit) {
+		if !v.Retry || !c.canRetryAfter(v.Wait, limit) {
 			return v, nil
 		}
 		if !c.sleep(v.Wait) {
@@ -121,13 +121,13 @@ func (c *call) maxWait(limit time.Time) time.Duration {
 	return min(c.route.Timeout, time.Until(limit))
 }
 
-// hasTimeToRetry spares the caller a backoff that could only end in a refusal.
-func (c *call) hasTimeToRetry(backoff time.Duration, limit time.Time) bool {
+// canRetryAfter spares the caller a backoff that could only end in a refusal.
+func (c *call) canRetryAfter(backoff time.Duration, limit time.Time) bool {
 	if !limit.IsZero() {
 		limit = limit.Add(-backoff)
 	}
 	maxWait := c.maxWait(limit)
-	return maxWait > 0 && c.route.Gate.State().Holding != job.ForBreaker
+	return maxWait > 0 && !c.route.Gate.RulesOutRetry(backoff, maxWait)
 }
 
 // sleep reports whether the call is still wanted after the wait.

@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/base64"
+	"io"
+	"strings"
+	"testing"
+
+	"relay/internal/config"
+	"relay/internal/job"
+	"relay/internal/relaytest"
+)
+
+func TestEchoedSecretsAreMasked(t *testing.T) {
+	up := relaytest.NewUpstream(t, nil)
+	r := routeTo(t, strings.Replace(up.URL, "//", "//urluser:urlpass@", 1)+"/charges/T0KEN1?key=url%2Fquery", func(r *config.Route) {
+		r.Headers = map[string]string{"X-Account": "Token injected"}
+	})
+	for echoed, want := range map[string]string{
+		"no such path /charges/T0KEN1/x":    "no such path ***/x",
+		"T0KEN1 has no charges":             "*** has no charges",
+		"url%2Fquery url/query url\\/query": "*** *** ***",
+		"urluser urlpass":                   "*** ***",
+		"bad token injected":                "bad token ***",
+		"Bearer sk_caller, sk_caller":       "***, ***",
+		"basicuser basicpass":               "*** ***",
+		"cookie1 and cookie2":               "*** and ***",
+		"a b@c.d a+b%40c.d baretoken":       "*** *** ***",
+		"pin=42 is not 42":                  "pin=*** is not 42",
+		"fromreferer":                       "***",
+		"application/json order-12345":      "application/json order-12345",
+	} {
+		j := newJob("Authorization: Bearer sk_caller", `Cookie: a=cookie1; b="cookie2"`, "Referer: /?t=fromreferer",
+			"X-Auth: Basic "+base64.StdEncoding.EncodeToString([]byte("basicuser:basicpass")),
+			"Content-Type: application/json", "Idempotency-Key: order-12345")
+		j.Path = "/x?mail=a+b%40c.d&baretoken&pin=42"
+		up.Handle(answer(400, echoed))
+		if deliver(t, r, j, job.Retry); j.LastAttempt().ResponseBody != want {
+			t.Errorf("%q is kept as %q, want %q", echoed, j.LastAttempt().ResponseBody, want)
+		}
+	}
+}
+
+func TestSecretAcrossTheCutIsMasked(t *testing.T) {
+	padding := strings.Repeat(".", job.MaxResponseBytes-6)
+	up := relaytest.NewUpstream(t, answer(400, padding+"sk_caller and more"))
+	j := newJob("X-API-Key: sk_caller")
+	if deliver(t, routeTo(t, up.URL), j, job.Retry); j.LastAttempt().ResponseBody != padding+"***" {
+		t.Errorf("the kept body ends in %q", strings.TrimLeft(j.LastAttempt().ResponseBody, "."))
+	}
+}
+
+func TestCompressedResponseIsKeptAsText(t *testing.T) {
+	text := "bad key sk_caller " + strings.Repeat("z", 1<<20)
+	pack := func(packer func(io.Writer) io.WriteCloser) string {
+		var packed bytes.Buffer
+		w := packer(&packed)
+		must(io.WriteString(w, text))
+		_ = w.Close()
+		return packed.String()
+	}
+	for _, c := range []struct{ encoding, body, want string }{
+		{"gzip", pack(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }), "bad key *** zzz"},
+		{"deflate", pack(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), "bad key *** zzz"},
+		{"gzip", "sk_caller", "(not kept"},
+		{"compress", "sk_caller", "(not kept"},
+	} {
+		up, j := relaytest.NewUpstream(t, answer(400, c.body, "Content-Encoding: "+c.encoding)), newJob("X-API-Key: sk_caller")
+		deliver(t, routeTo(t, up.URL), j, job.Retry)
+		if got := j.LastAttempt().ResponseBody; !strings.HasPrefix(got, c.want) || len(got) > job.MaxResponseBytes {
+			t.Errorf("%s is kept as %.50q, %d bytes", c.encoding, got, len(got))
+		}
+	}
+}
