@@ -80,9 +80,17 @@ func (a *Admin) Register(r *router.Router) {
 	r.GET("/metrics", a.serveMetrics)
 	r.GET("/openapi.json", a.page(serveOpenAPI))
 	for _, method := range []string{fasthttp.MethodGet, fasthttp.MethodHead} {
-		r.Handle(method, "/ui", a.page(ui.Handler))
 		r.Handle(method, "/ui/{file:*}", a.page(ui.Handler))
 		r.Handle(method, "/", redirectToUI)
+	}
+	// The router cannot hold both /ui and a catch-all under it.
+	notFound := r.NotFound
+	r.NotFound = func(c *fasthttp.RequestCtx) {
+		if string(c.Path()) == "/ui" {
+			redirectToUI(c)
+		} else {
+			notFound(c)
+		}
 	}
 }
 

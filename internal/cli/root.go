@@ -62,7 +62,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`
 	addGroup(root, "Operate a running relay:",
 		newStatusCommand(), newDLQCommand(), newRequestsCommand(), newRoutesCommand(), newReloadCommand(), newHealthCommand())
 	addGroup(root, "Work on a stopped relay's data folder:",
-		newVerifyCommand())
+		newVerifyCommand(), newMigrateCommand())
 	return root
 }
 
