@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -49,7 +50,7 @@ func (c *client) await(ctx context.Context, id string) (job.Record, error) {
 		select {
 		case <-poll.C:
 		case <-ctx.Done():
-			return record, fmt.Errorf("wait for the end of request %s: %w", id, ctx.Err())
+			return record, fmt.Errorf("wait for the end of request %s: %w", id, cmp.Or(err, ctx.Err()))
 		}
 	}
 }

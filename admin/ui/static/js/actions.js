@@ -26,7 +26,7 @@ export function replay(job) {
 /** @param {RequestRecord} job */
 export function editAndReplay(job) {
   const original = job.body ?? "";
-  const headers = editor("headers", 5, formatHeaders(job.headers ?? {}));
+  const headers = editor("headers", 7, formatHeaders(job.headers ?? {}));
   const body = editor("body", 10, original);
   const untouched = body.value; // a textarea turns each CRLF into LF
 
@@ -41,10 +41,10 @@ export function editAndReplay(job) {
     verb: "Replay with these edits",
     content: [
       job.outcome_unknown && repeatWarning(),
-      field("Headers", headers, "One Name: value a line. *** keeps a hidden value, and deleting a line removes the header."),
+      field("Headers", headers, "One Name: value a line. *** keeps a hidden value; a deleted line is not sent."),
       job.body_base64
         ? h("p", { class: "muted" }, "The body is binary, so it is sent as it is.")
-        : field("Body", body, "A changed body is sent with a new idempotency key, unless you change that header too."),
+        : field("Body", body, "A changed body gets a new idempotency key, unless you set one above."),
     ],
     async act() {
       await post(`requests/${job.id}/replay`, { headers: headerChanges(job.headers ?? {}, headers.value), body: editedBody() });

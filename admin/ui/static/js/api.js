@@ -61,7 +61,16 @@ async function call(path, init) {
   if (response.status === 401 && !path.startsWith("auth/")) window.dispatchEvent(new Event(SIGNED_OUT));
   const reply = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
   if (response.ok) return reply;
-  throw new APIError(response.status, reply?.error?.message ?? `The server answered ${response.status}.`);
+  throw new APIError(response.status, sentence(reply?.error?.message ?? `the server answered ${response.status}`));
+}
+
+/**
+ * The API's messages are clauses. One that opens with a name keeps its case.
+ * @param {string} message
+ */
+function sentence(message) {
+  const opened = message.replace(/^(?!relay )[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+  return opened.endsWith(".") ? opened : `${opened}.`;
 }
 
 /**

@@ -17,7 +17,8 @@
 
 const KEPT_MS = 5 * 60_000;
 
-export class Traffic {
+/** Fires "change" with each new point. */
+export class Traffic extends EventTarget {
   /** @type {Point[]} oldest first */
   points = [];
   /** @type {?Stats} */
@@ -43,6 +44,7 @@ export class Traffic {
     const acks = counts.map((total, i) => total - (before.ack_seconds.counts[i] ?? 0));
     this.points = this.points.filter((point) => point.time > time - KEPT_MS && point.time < time);
     this.points.push({ time, ...rates, ackP50: quantileMs(0.5, bounds, acks), ackP99: quantileMs(0.99, bounds, acks) });
+    this.dispatchEvent(new Event("change"));
   }
 }
 

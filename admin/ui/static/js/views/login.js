@@ -38,7 +38,8 @@ export function showLogin(root, session, onSignedIn) {
   patch(root, h("form", { class: "card login", onsubmit: submit },
     h("img", { src: "/ui/icon.svg", alt: "", width: 40, height: 40 }),
     h("h1", {}, "Sign in to relay"),
-    field("Admin password", password, "The value of RELAY_ADMIN_PASSWORD where relay runs."),
+    h("input", { hidden: true, autocomplete: "username", value: "admin" }), // for password managers
+    field("Admin password", password, "Set by RELAY_ADMIN_PASSWORD."),
     problem,
     h("button", { class: "primary" }, "Sign in")));
   password.focus();

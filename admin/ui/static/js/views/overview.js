@@ -23,11 +23,13 @@ export function showOverview(root, signal, traffic) {
   document.title = "Overview · relay";
   /** @type {?Route[]} */
   let routes = null;
+  /** @type {unknown} */
+  let error = null;
 
-  /** @param {unknown} [error] */
-  function render(error) {
+  function render() {
     const heading = h("h1", {}, "Overview");
     if (!routes) patch(root, heading, error ? failure(error, refresh) : loading());
+    else if (routes.length === 0) patch(root, heading, Boolean(error) && stale(error), noRoutes());
     else patch(root, heading, Boolean(error) && stale(error), tiles(routes), charts(traffic.points), routeTable(routes, togglePause));
   }
 
@@ -39,10 +41,20 @@ export function showOverview(root, signal, traffic) {
   }
 
   const refresh = poll(signal, () => get("routes"), (reply) => {
-    routes = reply.items;
+    [routes, error] = [reply.items, null];
     render();
-  }, render);
+  }, (reason) => {
+    error = reason;
+    render();
+  });
+  traffic.addEventListener("change", render, { signal });
   render();
+}
+
+function noRoutes() {
+  return placeholder("inbox", "No routes yet",
+    h("p", {}, "A route names an upstream. Add one to relay.toml, then run ", h("code", {}, "relay reload"), "."),
+    h("pre", { class: "code" }, '[routes.stripe-charges]\nurl = "https://api.stripe.com/v1/charges"'));
 }
 
 /** @param {Route[]} routes */
@@ -56,7 +68,7 @@ function tiles(routes) {
     tile("Backlog", count(sum("pending")), `${count(sum("delivering"))} being delivered`),
     tile("Oldest job", oldest ? duration(oldest.oldest_pending_age_ms) : "–", oldest ? `on ${oldest.name}` : "Nothing is waiting"),
     tile("Dead jobs", count(dead), dead > 0 ? h("a", { href: "/ui/dlq" }, "Review and replay →") : "The DLQ is empty", dead > 0 && "danger"),
-    tile("Routes", count(routes.length), troubled.length > 0 ? `${count(troubled.length)} not delivering` : "None is held back"));
+    tile("Routes", count(routes.length), troubled.length > 0 ? `${count(troubled.length)} not delivering` : "All active"));
 }
 
 /**
@@ -92,11 +104,6 @@ function charts(points) {
  * @param {(route: Route) => unknown} togglePause
  */
 function routeTable(routes, togglePause) {
-  if (routes.length === 0) {
-    return placeholder("inbox", "No routes yet",
-      h("p", {}, "A route names an upstream. Add one to relay.toml, then run ", h("code", {}, "relay reload"), "."),
-      h("pre", { class: "code" }, '[routes.stripe-charges]\nurl = "https://api.stripe.com/v1/charges"'));
-  }
   return h("section", { class: "card", "data-key": "routes" },
     h("header", {}, h("h2", {}, "Routes")),
     h("table", { class: "routes" },

@@ -46,7 +46,7 @@ class RequestList {
   #pointerMovedAt = -Infinity;
   /** Whether the next results replace the rows even if the user is at them. */
   #mustUpdate = true;
-  /** Whether the rows are older than the counts. */
+  /** Whether refreshes bring new counts but leave the rows. */
   #isHeld = false;
   #tab;
   #refresh;
@@ -182,6 +182,7 @@ class RequestList {
       if (on) this.#selected.add(id);
       else this.#selected.delete(id);
     }
+    this.#isHeld ||= on;
     this.#render();
   }
 
