@@ -48,9 +48,7 @@ func (s *Store) eachDead(ctx context.Context, sel job.Selection, weigh func(dead
 		if sel.Limit > 0 {
 			want = min(want, sel.Limit-done)
 		}
-		w := picked.and("id > ?", after)
-		found, err := collect(ctx, s, s.browse, pgx.RowToStructByPos[deadJob],
-			`SELECT id, seq, route, size FROM jobs`+w.sql+` ORDER BY id LIMIT `+strconv.Itoa(want), w.args...)
+		found, err := s.findDead(ctx, picked.and("id > ?", after), want)
 		if err != nil {
 			return done, err
 		}
@@ -68,6 +66,22 @@ func (s *Store) eachDead(ctx context.Context, sel job.Selection, weigh func(dead
 		}
 	}
 	return done, nil
+}
+
+// findDead returns the oldest n jobs that w picks. It forbids a sort: misled by
+// stale statistics, the planner would sort the whole DLQ again for every step.
+func (s *Store) findDead(ctx context.Context, w where, n int) (found []deadJob, err error) {
+	var batch pgx.Batch
+	batch.Queue(`SELECT set_config('enable_sort', 'off', true)`)
+	batch.Queue(`SELECT id, seq, route, size FROM jobs`+w.sql+` ORDER BY id LIMIT `+strconv.Itoa(n), w.args...).
+		Query(func(rows pgx.Rows) (err error) {
+			found, err = pgx.CollectRows(rows, pgx.RowToStructByPos[deadJob])
+			return err
+		})
+	err = s.callWithin(ctx, browseTimeout, "find dead jobs", func(ctx context.Context) error {
+		return s.browse.SendBatch(ctx, &batch).Close()
+	})
+	return found, err
 }
 
 func weightless(deadJob) int { return 0 }
