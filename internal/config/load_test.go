@@ -247,6 +247,8 @@ func TestAFaultNamesItsKeyAndCauseButNoSecret(t *testing.T) {
 		route + "headers.X = 77777777777777777777777": "out of range",
 		route + `tls.ca_file = "C:\Users\SECRET"`:     `write a backslash as \\`,
 		route + "url = 'http://h/SECRET'":             "already been defined",
+		route + "burst =\u00a01":                      "the invisible character U+00A0",
+		"# one\r# two":                                "lone carriage return",
 		route + "# caf\xe9":                           "save the file as UTF-8",
 	} {
 		_, err := Load(write(t, dir, "relay.toml", text))

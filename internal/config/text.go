@@ -7,9 +7,10 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/BurntSushi/toml"
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"relay/internal/job"
@@ -24,7 +25,7 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, utf.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err == nil && len(text) > maxFileBytes {
 		err = fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
@@ -47,7 +48,11 @@ func parse(text string) (map[string]any, error) {
 		}
 		return "the number is out of range"
 	})
-	switch {
+	switch odd := oddSpaceAt(text, syntax.Position.Line); {
+	case strings.HasSuffix(cause, "'0x0d'"):
+		cause = "a line ends in a lone carriage return; save the file with LF or CRLF line endings"
+	case odd != 0:
+		cause = fmt.Sprintf("the line holds the invisible character %U; type a plain space instead", odd)
 	case strings.HasPrefix(cause, "expected value"):
 		cause = `expected a value; a string goes in straight quotes ("), and true and false in lower case`
 	case strings.HasPrefix(cause, "invalid UTF-8"):
@@ -59,6 +64,18 @@ func parse(text string) (map[string]any, error) {
 		return nil, fmt.Errorf("line %d: %s", syntax.Position.Line, cause)
 	}
 	return nil, fmt.Errorf("line %d, near %.80q: %s", syntax.Position.Line, syntax.LastKey, cause)
+}
+
+// oddSpaceAt returns a no-break space or the like on a line, counted from 1, or 0.
+// Text copied from a web page brings them along.
+func oddSpaceAt(text string, number int) rune {
+	lines := strings.Split(text, "\n")
+	for _, r := range lines[min(max(number, 1), len(lines))-1] {
+		if r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf) {
+			return r
+		}
+	}
+	return 0
 }
 
 // expand replaces ${NAME}, ${file:PATH} and $${. What they yield is not read again.

@@ -24,6 +24,7 @@ func (s *server) reload() (restartNeeded []string, err error) {
 	for _, key := range restartNeeded {
 		s.Logger.Warn("this setting needs a restart, and stays as it was until then", "key", key)
 	}
+	s.warnIfUnusable(cfg)
 	s.Logger.Info("reloaded", "routes", len(cfg.Routes), "api_keys", len(cfg.APIKeys))
 	return restartNeeded, nil
 }

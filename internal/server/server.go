@@ -96,7 +96,15 @@ func (s *server) announce() {
 	s.Logger.Info("starting", "version", s.Version, "config", s.ConfigPath, "routes", len(s.started.Routes))
 	if s.started.Admin.Password == "" {
 		s.Logger.Warn("Dev Mode: callers on this machine need no key, even for the admin API; set RELAY_ADMIN_PASSWORD to turn it off")
-	} else if len(s.started.APIKeys) == 0 {
+	}
+	s.warnIfUnusable(s.started)
+}
+
+// warnIfUnusable points out a valid configuration that serves nobody, as an empty file does.
+func (s *server) warnIfUnusable(cfg *config.Config) {
+	if len(cfg.Routes) == 0 {
+		s.Logger.Warn("there are no routes, so every call and job will be refused; add a [routes.NAME] table with a url")
+	} else if cfg.Admin.Password != "" && len(cfg.APIKeys) == 0 {
 		s.Logger.Warn("there are no API keys, so every call and job will be refused; make one with `relay keygen NAME`")
 	}
 }

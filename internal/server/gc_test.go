@@ -1,0 +1,40 @@
+package server
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"testing"
+
+	"relay/internal/relaytest"
+)
+
+func currentGCPercent() int {
+	sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+	metrics.Read(sample)
+	return int(sample[0].Value.Uint64())
+}
+
+func TestThePacerFollowsTheLiveHeap(t *testing.T) {
+	t.Setenv("GOGC", "")
+	before := currentGCPercent()
+	stop := paceGC()
+	wantPercent := func(what string, holds func(percent int) bool) {
+		t.Helper()
+		relaytest.Eventually(t, what, func() bool { runtime.GC(); return holds(currentGCPercent()) })
+	}
+	index := make([]byte, 200<<20)
+	wantPercent("a quarter of a large heap", func(percent int) bool { return percent < 30 })
+	runtime.KeepAlive(index)
+	wantPercent("several times a small heap", func(percent int) bool { return percent > 200 })
+	stop()
+	wantPercent("the setting from before", func(percent int) bool { return percent == before })
+}
+
+func TestThePacerLeavesGOGCAlone(t *testing.T) {
+	t.Setenv("GOGC", "100")
+	before := currentGCPercent()
+	defer paceGC()()
+	if got := currentGCPercent(); got != before {
+		t.Errorf("the percent went from %d to %d", before, got)
+	}
+}
