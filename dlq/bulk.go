@@ -16,9 +16,8 @@ const (
 	batchJobs  = 1024
 )
 
-// Replay moves the selected letters to queue, and counts them. fit may refuse
-// a batch for its size.
-func (q Queue) Replay(ctx context.Context, s job.Selection, r job.Replay, queue *ledger.Ledger, fit func(bytes int64) error) (int, error) {
+// Replay moves the selected letters to queue, and counts them.
+func (q Queue) Replay(ctx context.Context, s job.Selection, r job.Replay, queue *ledger.Ledger, claim ledger.Claim) (int, error) {
 	var start time.Time
 	return q.inBatches(ctx, s, func(items []ledger.Item, done int) error {
 		if done == 0 {
@@ -34,10 +33,7 @@ func (q Queue) Replay(ctx context.Context, s job.Selection, r job.Replay, queue 
 			it.Revive(r.Edit, due)
 			bytes += it.Size()
 		}
-		if err := fit(bytes); err != nil {
-			return err
-		}
-		return q.Move(items, queue)
+		return claim(bytes, func() error { return q.Move(items, queue) })
 	})
 }
 

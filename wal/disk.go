@@ -16,11 +16,12 @@ const (
 type Step string
 
 const (
-	StepWrite    Step = "write"
-	StepSync     Step = "sync"
-	StepSyncDir  Step = "sync directory"
-	StepTruncate Step = "truncate"
-	StepRemove   Step = "remove"
+	StepWrite     Step = "write"
+	StepOverwrite Step = "overwrite"
+	StepSync      Step = "sync"
+	StepSyncDir   Step = "sync directory"
+	StepTruncate  Step = "truncate"
+	StepRemove    Step = "remove"
 )
 
 // Disk stands between a log and each change to its files, and makes the change
@@ -69,7 +70,7 @@ func (d Disk) sync(step Step, path string) error {
 }
 
 func (d Disk) writeAt(path string, data []byte, offset int64) error {
-	return d.run(StepWrite, path, func() error {
+	return d.run(StepOverwrite, path, func() error {
 		f, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
 			return err

@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // DefaultSegmentSize is small, since space is freed a segment at a time.
@@ -171,22 +169,13 @@ func (l *Log) SetAside(at Pos) error {
 	return s.setAside(l.opts.Disk, int64(at.Offset), frame)
 }
 
-// readFrame opens the file for each read. That costs a microsecond or two, and
-// saves a cache of descriptors that would have to be bounded and kept in step
-// with DropOldest.
 func (l *Log) readFrame(at Pos) (segment, []byte, error) {
 	s, err := l.segment(at.Segment)
 	if err != nil {
 		return s, nil, err
 	}
-	fd, err := unix.Open(s.path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return s, nil, err
-	}
-	defer unix.Close(fd)
-	frame := make([]byte, at.Size)
-	n, err := unix.Pread(fd, frame, int64(at.Offset))
-	return s, frame[:max(n, 0)], err
+	frame, err := s.read(int64(at.Offset), int64(at.Size))
+	return s, frame, err
 }
 
 // Oldest returns the oldest segment's ordinal, and whether it is sealed: it

@@ -36,6 +36,7 @@ type survey struct {
 	segments []segment
 	holes    map[int][]hole // by index in segments
 	marker   marker
+	synced   int64 // how much of the newest segment is known to have been synced
 }
 
 // Inspect visits a closed log's intact records and reports the rest, without writing.
@@ -67,7 +68,7 @@ func surveyLog(dir string, visit Visitor) (survey, error) {
 		if err != nil {
 			return s, err
 		}
-		seg.size, s.marker = int64(len(data)), found.marker
+		seg.size, s.marker, s.synced = int64(len(data)), found.marker, found.synced
 		s.judge(i, found)
 	}
 	return s, nil
@@ -114,7 +115,25 @@ func (s *survey) repair(dir string, disk Disk) error {
 			}
 		}
 	}
-	return nil
+	return s.rewriteTail(disk)
+}
+
+// rewriteTail writes the last batch over itself. If its sync failed before the
+// last process ended, the kernel still shows the batch but takes its pages for
+// clean, and only a new write makes the next sync put them on the disk.
+func (s *survey) rewriteTail(disk Disk) error {
+	if len(s.segments) == 0 {
+		return nil
+	}
+	seg := s.segments[len(s.segments)-1]
+	if s.synced >= seg.size {
+		return nil
+	}
+	batch, err := seg.read(s.synced, seg.size-s.synced)
+	if err != nil {
+		return err
+	}
+	return disk.writeAt(seg.path, batch, s.synced)
 }
 
 func (s *survey) mend(i int, disk Disk) error {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"golang.org/x/sys/unix"
 )
 
 const segmentNameLength = 20
@@ -43,6 +45,20 @@ func (s segment) load(buf *bytes.Buffer) ([]byte, error) {
 	buf.Reset()
 	_, err = buf.ReadFrom(f)
 	return buf.Bytes(), err
+}
+
+// read returns up to size bytes. It opens the file each time, which costs a
+// microsecond or two, and saves a cache of descriptors that would have to be
+// bounded and kept in step with dropped segments.
+func (s segment) read(offset, size int64) ([]byte, error) {
+	fd, err := unix.Open(s.path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	data := make([]byte, size)
+	n, err := unix.Pread(fd, data, offset)
+	return data[:max(n, 0)], err
 }
 
 // hole is a stretch of a segment that holds no intact frame.

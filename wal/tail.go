@@ -119,7 +119,7 @@ func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) 
 		return nil, nil
 	}
 	if len(sealed) == 0 && s.size > t.allocated {
-		end := min(s.size+t.SegmentSize/4, t.SegmentSize)
+		end := min(s.size+t.SegmentSize/16, t.SegmentSize)
 		preallocate(t.file, t.allocated, end-t.allocated)
 		t.allocated = end
 	}

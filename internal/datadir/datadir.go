@@ -30,8 +30,10 @@ type Folder struct {
 	dir  string
 	lock *os.File
 
-	reserveMu sync.Mutex // guards the reserve file
-	shortage  atomic.Pointer[error]
+	shortage atomic.Pointer[error]
+
+	reserveMu sync.Mutex // guards the reserve file and claimed
+	claimed   int64
 }
 
 // Open locks dir, making it a data folder if it is not one yet. A folder of a

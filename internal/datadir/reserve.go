@@ -29,13 +29,46 @@ func (f *Folder) Shortage() error {
 	return nil
 }
 
-// Free returns how many more bytes the disk will take.
-func (f *Folder) Free() (int64, error) {
+// free returns how many more bytes the disk will take, less those claimed.
+func (f *Folder) free() (int64, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(f.dir, &stat); err != nil {
 		return 0, fmt.Errorf("read the free space of %s: %w", f.dir, err)
 	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+	return int64(stat.Bavail*uint64(stat.Bsize)) - f.claimed, nil
+}
+
+// Claim runs write, which takes about so many bytes, if they are free, and
+// gives up the reserve if they are not. During a shortage the write must also
+// leave keep bytes. Writes that run at once cannot count on the same room.
+func (f *Folder) Claim(bytes, keep int64, write func() error) error {
+	if err := f.claim(bytes, keep); err != nil {
+		return err
+	}
+	defer func() {
+		f.reserveMu.Lock()
+		defer f.reserveMu.Unlock()
+		f.claimed -= bytes
+	}()
+	return write()
+}
+
+func (f *Folder) claim(bytes, keep int64) error {
+	f.reserveMu.Lock()
+	defer f.reserveMu.Unlock()
+	free, err := f.free()
+	if err == nil && free < bytes && f.HasRoom() {
+		f.release(unix.ENOSPC)
+		free, err = f.free()
+	}
+	if err != nil {
+		return err
+	}
+	if !f.HasRoom() && free < bytes+keep {
+		return f.Shortage()
+	}
+	f.claimed += bytes
+	return nil
 }
 
 // Release gives up the reserve, because a write failed with cause.
@@ -69,7 +102,7 @@ func (f *Folder) Reserve(size int64) {
 	if held == size {
 		return
 	}
-	free, err := f.Free()
+	free, err := f.free()
 	if err == nil && held < size && free+held < size+size/8 {
 		err = unix.ENOSPC
 	}

@@ -92,12 +92,23 @@ func (l *Ledger) remove(slot Slot) {
 	l.index.remove(slot)
 }
 
+// hide takes a finished job out of sight and off the quotas. Its records stay
+// live until its end is durable.
+func (l *Ledger) hide(e *Entry) {
+	if e.Phase != Ended {
+		l.routeBytes[e.route] -= e.bytes()
+		e.Phase = Ended
+	}
+}
+
 // relocate says that e's records are now these.
 func (l *Ledger) relocate(e *Entry, job, progress wal.Pos) {
-	l.routeBytes[e.route] -= e.bytes()
+	before := e.bytes()
 	l.replace(&e.job, job)
 	l.replace(&e.progress, progress)
-	l.routeBytes[e.route] += e.bytes()
+	if e.Phase != Ended {
+		l.routeBytes[e.route] += e.bytes() - before
+	}
 }
 
 // replace makes the record at *pos garbage, and the one at next live in its stead.

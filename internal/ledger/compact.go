@@ -7,17 +7,13 @@ import (
 	"relay/wal"
 )
 
-// Space is what compaction knows of the disk.
-type Space struct {
-	// Short makes compaction go after nearly all garbage.
-	Short bool
-	// Fit says why so many more bytes should not be written now, or returns nil.
-	Fit func(bytes int64) error
-}
+// Claim runs a write of about so many bytes, or says why the disk has no room for it.
+type Claim func(bytes int64, write func() error) error
 
 // Compact frees the oldest segment, if that is worth what must be copied from
-// it, and reports whether it did anything. One goroutine at a time may call it.
-func (l *Ledger) Compact(space Space) (bool, error) {
+// it, and reports whether it did anything. If the disk is short of space, nearly
+// any garbage is worth it. One goroutine at a time may call it.
+func (l *Ledger) Compact(short bool, claim Claim) (bool, error) {
 	oldest, sealed := l.log.Oldest()
 	total := l.log.Bytes()
 	l.Mu.Lock()
@@ -27,7 +23,7 @@ func (l *Ledger) Compact(space Space) (bool, error) {
 	// All garbage may lie behind all live data. Starting at half leaves time to
 	// copy the latter before garbage outweighs it.
 	garbage, tolerated := total-live, live/2+2*l.SegmentSize
-	if space.Short {
+	if short {
 		tolerated = l.SegmentSize / 16
 	}
 	switch {
@@ -38,16 +34,13 @@ func (l *Ledger) Compact(space Space) (bool, error) {
 	case !sealed:
 		return true, l.log.Rotate()
 	}
-	if err := space.Fit(toCopy); err != nil {
-		return false, err
-	}
 	// Small batches keep the syncs that acknowledgements share short. Large
 	// ones are for when compaction is falling behind.
 	c := compaction{Ledger: l, batchBytes: l.SegmentSize / 32}
 	if garbage > tolerated+live/4+l.SegmentSize {
 		c.batchBytes = l.SegmentSize
 	}
-	return true, c.vacate(oldest)
+	return true, claim(toCopy, func() error { return c.vacate(oldest) })
 }
 
 // compaction copies the live records of one segment to the tail.

@@ -79,7 +79,7 @@ func (l *Ledger) forgetDamaged(id job.ID, at wal.Pos) {
 	route, lost := l.Route(e), "the job's latest attempts"
 	if e.job == at {
 		lost = "the job"
-		e.Phase = Ended
+		l.hide(e)
 	} else {
 		l.relocate(e, e.job, wal.Pos{})
 	}

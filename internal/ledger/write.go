@@ -135,7 +135,7 @@ func (l *Ledger) End(items []Item, other *Ledger, gone func(*job.Job)) error {
 // note if there is one. Unless urgent, it waits a little to share a sync.
 // Requires Mu.
 func (l *Ledger) EndSoon(e *Entry, note *Note, urgent bool) error {
-	e.Phase = Ended
+	l.hide(e)
 	records := []wal.Record{encodeEnd(e.ID, note)}
 	return l.log.Submit(&wal.Write{Records: records, Persistent: true, Lazy: !urgent, Done: func(at []wal.Pos, err error) {
 		if err == nil {

@@ -69,9 +69,9 @@ type crashPoint struct {
 	model model
 }
 
-// history is one run of random operations, one at a time, beside the store's
+// story is one history: a run of random operations, one at a time, beside the store's
 // own janitors and in simulated time.
-type history struct {
+type story struct {
 	t      *testing.T
 	rng    *rand.Rand
 	disk   *crashDisk
@@ -91,7 +91,7 @@ func runHistory(t *testing.T, seed int, f fault) (steps, points int) {
 				t.Log(name)
 			}
 		}()
-		h := &history{t: t, rng: rand.New(rand.NewPCG(uint64(seed), 1)), model: model{map[job.ID]modelJob{}, []bool{false}}}
+		h := &story{t: t, rng: rand.New(rand.NewPCG(uint64(seed), 1)), model: model{map[job.ID]modelJob{}, []bool{false}}}
 		h.disk = &crashDisk{root: filepath.Join(t.TempDir(), "data"), fault: f, rng: rand.New(rand.NewPCG(uint64(seed), 2))}
 		h.disk.onStep = func(step int) {
 			if f.steps == 0 || step > f.at && step <= f.at+f.steps+6 || step > f.at && step%64 == 0 {
@@ -134,7 +134,7 @@ func skipSyncs(step wal.Step, _ string, do func() error) error {
 	return do()
 }
 
-func (h *history) run() {
+func (h *story) run() {
 	defer h.stop()
 	h.start()
 	operations := slices.Concat(
@@ -153,18 +153,18 @@ func (h *history) run() {
 }
 
 // with changes the model between two I/O steps.
-func (h *history) with(change func(m model)) {
+func (h *story) with(change func(m model)) {
 	h.disk.mu.Lock()
 	defer h.disk.mu.Unlock()
 	change(h.model)
 }
 
-func (h *history) wasKilled() (killed bool) {
+func (h *story) wasKilled() (killed bool) {
 	h.with(func(model) { killed = h.disk.killed })
 	return killed
 }
 
-func (h *history) start() {
+func (h *story) start() {
 	for {
 		h.folder = must(datadir.Open(h.disk.root))
 		h.with(func(model) { h.disk.killed = false })
@@ -189,7 +189,7 @@ func (h *history) start() {
 	h.with(func(model) { h.model = seen })
 }
 
-func (h *history) stop() {
+func (h *story) stop() {
 	if h.store != nil {
 		h.store.Close()
 	}
@@ -198,7 +198,7 @@ func (h *history) stop() {
 }
 
 // restart follows a clean stop, a kill or a loss of power.
-func (h *history) restart() {
+func (h *story) restart() {
 	how := h.rng.IntN(4)
 	var files image
 	h.with(func(model) { h.disk.killed, files = how > 0, h.disk.cutPower() })
@@ -209,22 +209,22 @@ func (h *history) restart() {
 	h.start()
 }
 
-func (h *history) idle() { time.Sleep(time.Second) }
+func (h *story) idle() { time.Sleep(time.Second) }
 
-func (h *history) newJob() (*job.Job, state) {
+func (h *story) newJob() (*job.Job, state) {
 	h.ranks++
 	body := fmt.Sprint(h.ranks, strings.Repeat(".", h.rng.IntN(300)))
 	j := &job.Job{ID: job.NewID(time.Now()), Route: modelRoute, Mode: job.Async, Request: job.Request{Method: "POST", Body: []byte(body)}}
 	return j, state{status: job.Queued, body: body, rank: h.ranks}
 }
 
-func (h *history) announce(j *job.Job, next state) {
+func (h *story) announce(j *job.Job, next state) {
 	h.with(func(m model) {
 		m.jobs[j.ID] = modelJob{orderKey: j.OrderKey, dedup: j.Dedup, now: state{status: gone}, unsure: []state{next}}
 	})
 }
 
-func (h *history) enqueue() {
+func (h *story) enqueue() {
 	j, next := h.newJob()
 	if h.rng.IntN(3) == 0 {
 		j.OrderKey = fmt.Sprint("key", h.rng.IntN(2))
@@ -249,7 +249,7 @@ func (h *history) enqueue() {
 	}
 }
 
-func (h *history) resubmit() {
+func (h *story) resubmit() {
 	for _, id := range h.model.ids() {
 		if first := h.model.jobs[id]; !first.dedup.IsZero() && first.now.status != gone {
 			j, _ := h.newJob()
@@ -261,7 +261,7 @@ func (h *history) resubmit() {
 	}
 }
 
-func (h *history) attempt() {
+func (h *story) attempt() {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	for _, j := range must(h.store.Claim(ctx, modelRoute, 1)) {
@@ -302,7 +302,7 @@ func (h *history) attempt() {
 
 // pick returns up to n of the jobs in this status, the oldest ones, which
 // compaction is after too. It leaves out those whose move is not over.
-func (h *history) pick(status job.Status, n int) []job.ID {
+func (h *story) pick(status job.Status, n int) []job.ID {
 	ids := []job.ID{}
 	for _, id := range h.model.ids() {
 		r, _ := h.store.Get(context.Background(), id)
@@ -314,7 +314,7 @@ func (h *history) pick(status job.Status, n int) []job.ID {
 }
 
 // operate runs an operator's call, which promises next(id) for each job if it succeeds.
-func (h *history) operate(ids []job.ID, next func(job.ID) state, call func() (int, error)) {
+func (h *story) operate(ids []job.ID, next func(job.ID) state, call func() (int, error)) {
 	states := make([]state, len(ids))
 	h.with(func(m model) {
 		for i, id := range ids {
@@ -335,7 +335,7 @@ func (h *history) operate(ids []job.ID, next func(job.ID) state, call func() (in
 
 func ended(job.ID) state { return state{status: gone} }
 
-func (h *history) cancel() {
+func (h *story) cancel() {
 	for _, id := range h.pick(job.Queued, 1) {
 		h.operate([]job.ID{id}, ended, func() (int, error) {
 			if err := h.store.Cancel(context.Background(), id); err != nil {
@@ -346,12 +346,12 @@ func (h *history) cancel() {
 	}
 }
 
-func (h *history) discard() {
+func (h *story) discard() {
 	ids := h.pick(job.Dead, 1+h.rng.IntN(2))
 	h.operate(ids, ended, func() (int, error) { return h.store.Discard(context.Background(), job.Selection{IDs: ids}) })
 }
 
-func (h *history) replay() {
+func (h *story) replay() {
 	ids := h.pick(job.Dead, 1+h.rng.IntN(3))
 	_, edited := h.newJob()
 	h.operate(ids, func(id job.ID) state {
@@ -362,7 +362,7 @@ func (h *history) replay() {
 	})
 }
 
-func (h *history) pause() {
+func (h *story) pause() {
 	paused := h.rng.IntN(2) == 0
 	h.with(func(m model) { h.model.paused = append(slices.Clip(m.paused), paused) })
 	if h.store.SetPaused(context.Background(), pausedRoute, paused) == nil {

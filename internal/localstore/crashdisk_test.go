@@ -110,7 +110,7 @@ func (d *crashDisk) run(step wal.Step, path string, do func() error) error {
 		d.syncDir(name)
 	case wal.StepWrite:
 		return d.write(name, do)
-	case wal.StepTruncate:
+	case wal.StepTruncate, wal.StepOverwrite:
 		delete(d.lost, name)
 		return do()
 	case wal.StepRemove:

@@ -147,10 +147,7 @@ func (s *Store) bury(ctx context.Context, j *job.Job) error {
 // which its outcomes can be recorded.
 func (s *Store) insist(ctx context.Context, it ledger.Item, write func() error) error {
 	for {
-		err := s.fitCopy(it.Size())
-		if err == nil {
-			err = write()
-		}
+		err := s.claimForCopy(it.Size(), write)
 		if err == nil || errors.Is(err, wal.ErrClosed) {
 			return err
 		}

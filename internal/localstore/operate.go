@@ -13,7 +13,7 @@ import (
 
 // Replay implements job.Store.
 func (s *Store) Replay(ctx context.Context, sel job.Selection, r job.Replay) (int, error) {
-	n, err := s.dead.Replay(ctx, sel, r, s.queue, s.fitCopy)
+	n, err := s.dead.Replay(ctx, sel, r, s.queue, s.claimForCopy)
 	return n, unavailable(err)
 }
 

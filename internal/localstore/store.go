@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -54,7 +54,8 @@ type Store struct {
 
 	stop     context.CancelFunc
 	janitors sync.WaitGroup
-	pauseMu  sync.Mutex // makes memory take pauses in the order the log does
+	largest  atomic.Int64 // record, as of the last holdBackSpace
+	pauseMu  sync.Mutex   // makes memory take pauses in the order the log does
 
 	mu       sync.Mutex // guards both ledgers and the rest
 	routes   map[string]*route
@@ -82,9 +83,8 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 		holders: map[job.Digest]holder{}, flights: map[job.Digest]*flight{},
 	}
 	s.clock.start(s.fireDue)
-	if s.fit(o.segmentSize) != nil {
-		f.Release(syscall.ENOSPC) // repairs may need the room
-	}
+	// Repairs need a little room. On a full disk, asking for it frees the reserve.
+	_ = f.Claim(o.segmentSize, 0, func() error { return nil })
 	if err := s.recover(); err != nil {
 		return nil, err
 	}
