@@ -82,7 +82,7 @@ func (b *Budget) read(ctx *fasthttp.RequestCtx, body []byte, limit, totalLimit i
 	}()
 	for {
 		if int64(len(body)) == room {
-			if room == most {
+			if room == most { // chunked: any other body ended with its last byte
 				return body, expectEnd(stream)
 			}
 			if !b.take(next-room, totalLimit) {

@@ -1,14 +1,13 @@
 package upstream
 
 import (
-	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
 )
@@ -31,8 +30,9 @@ func (x *Exchange) excerpt(j *job.Job, mode job.Mode) string {
 		return ""
 	}
 	if encoding := string(x.Header.ContentEncoding()); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		var ok bool
-		if text, ok = decompress(encoding, text); !ok {
+		var whole bool
+		text, whole = decompress(encoding, text)
+		if cut = !whole; cut && len(text) == 0 {
 			// Bytes that cannot be read cannot be cleared of secrets either.
 			return fmt.Sprintf("(not kept: relay could not decode the Content-Encoding %.20q)", encoding)
 		}
@@ -43,21 +43,29 @@ func (x *Exchange) excerpt(j *job.Job, mode job.Mode) string {
 	return x.scrub(j, string(text), cut)
 }
 
-// decompress returns just over what an attempt keeps, from a body that may be cut off.
-func decompress(encoding string, packed []byte) (text []byte, ok bool) {
-	var r io.Reader
-	var err error
+// decompress returns as much as an attempt keeps, from a body that may be
+// cut off. zstd is left out: a few bytes of it can demand a window of 512 MB.
+func decompress(encoding string, packed []byte) (text []byte, whole bool) {
+	var out capped
+	err := errors.ErrUnsupported
 	switch strings.ToLower(encoding) {
 	case "gzip", "x-gzip":
-		r, err = gzip.NewReader(bytes.NewReader(packed))
+		_, err = fasthttp.WriteGunzip(&out, packed)
 	case "deflate":
-		r, err = zlib.NewReader(bytes.NewReader(packed))
-	default:
-		return nil, false
+		_, err = fasthttp.WriteInflate(&out, packed)
+	case "br":
+		_, err = fasthttp.WriteUnbrotli(&out, packed)
 	}
-	if err != nil {
-		return nil, false
+	return out, err == nil
+}
+
+// capped is a buffer that fails once it holds all that an attempt keeps.
+type capped []byte
+
+func (c *capped) Write(p []byte) (int, error) {
+	n := min(len(p), job.MaxResponseBytes-len(*c))
+	if *c = append(*c, p[:n]...); n < len(p) {
+		return n, io.ErrShortWrite
 	}
-	text, err = io.ReadAll(io.LimitReader(r, job.MaxResponseBytes+1))
-	return text, err == nil || len(text) > 0
+	return n, nil
 }

@@ -1,13 +1,11 @@
 package upstream
 
 import (
-	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/base64"
-	"io"
 	"strings"
 	"testing"
+
+	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
 	"relay/internal/job"
@@ -54,17 +52,12 @@ func TestSecretAcrossTheCutIsMasked(t *testing.T) {
 }
 
 func TestCompressedResponseIsKeptAsText(t *testing.T) {
-	text := "bad key sk_caller " + strings.Repeat("z", 1<<20)
-	pack := func(packer func(io.Writer) io.WriteCloser) string {
-		var packed bytes.Buffer
-		w := packer(&packed)
-		must(io.WriteString(w, text))
-		_ = w.Close()
-		return packed.String()
-	}
+	text := []byte("bad key sk_caller " + strings.Repeat("z", 1<<20))
 	for _, c := range []struct{ encoding, body, want string }{
-		{"gzip", pack(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }), "bad key *** zzz"},
-		{"deflate", pack(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), "bad key *** zzz"},
+		{"gzip", string(fasthttp.AppendGzipBytes(nil, text)), "bad key *** zzz"},
+		{"gzip", string(fasthttp.AppendGzipBytes(nil, text)[:200]), "bad key *** zzz"},
+		{"deflate", string(fasthttp.AppendDeflateBytes(nil, text[:30])), "bad key *** zzz"},
+		{"br", string(fasthttp.AppendBrotliBytes(nil, text)), "bad key *** zzz"},
 		{"gzip", "sk_caller", "(not kept"},
 		{"compress", "sk_caller", "(not kept"},
 	} {
