@@ -110,10 +110,8 @@ func (d *crashDisk) run(step wal.Step, path string, do func() error) error {
 		d.syncDir(name)
 	case wal.StepWrite:
 		return d.write(name, do)
-	case wal.StepTruncate, wal.StepOverwrite:
+	case wal.StepTruncate, wal.StepOverwrite, wal.StepRemove:
 		delete(d.lost, name)
-		return do()
-	case wal.StepRemove:
 		return do()
 	}
 	return nil
@@ -181,7 +179,6 @@ func (d *crashDisk) syncDir(dir string) {
 		if filepath.Dir(name) == dir && !present[name] {
 			delete(d.named, name)
 			delete(d.synced, name)
-			delete(d.lost, name)
 		}
 	}
 	maps.Copy(d.named, present)
