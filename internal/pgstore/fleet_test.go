@@ -312,7 +312,7 @@ func TestImportKeepsEverythingAndCanBeRepeated(t *testing.T) {
 	}
 	must(t, s.SetPaused(ctx, "mail", false))
 	got := claimOne(t, s)
-	if got.ID != first.ID || got.LastAttempt().StatusCode != 503 {
+	if got.ID != first.ID || got.LastAttempt() != first.LastAttempt() {
 		t.Fatalf("claimed %+v, want %+v", got, first)
 	}
 	must(t, s.Settle(ctx, got, job.Settlement{Outcome: job.Succeed}))

@@ -96,7 +96,7 @@ func (s *Store) Await(ctx context.Context, route string) error {
 		return ctx.Err()
 	}
 	for {
-		wait, paused := s.nextDue(route)
+		wait, paused := s.nextDue(ctx, route)
 		if wait <= 0 {
 			return ctx.Err()
 		}
@@ -112,8 +112,8 @@ func (s *Store) Await(ctx context.Context, route string) error {
 }
 
 // nextDue returns how long to wait before looking at the route again.
-func (s *Store) nextDue(route string) (wait time.Duration, paused bool) {
-	err := s.call(s.life, "await", func(ctx context.Context) error {
+func (s *Store) nextDue(ctx context.Context, route string) (wait time.Duration, paused bool) {
+	err := s.call(ctx, "await", func(ctx context.Context) error {
 		return s.work.QueryRow(ctx, `SELECT least(next_due($1), $2), EXISTS (SELECT FROM paused_routes WHERE route = $1)`,
 			route, pollEvery).Scan(&wait, &paused)
 	})
