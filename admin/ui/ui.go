@@ -23,17 +23,10 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
 	"require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Handler serves /ui and everything below it.
+// Handler serves /ui/ and everything below it.
 func Handler(ctx *fasthttp.RequestCtx) {
 	header := &ctx.Response.Header
-	name, below := strings.CutPrefix(string(ctx.Path()), "/ui/")
-	if !below {
-		// ctx.Redirect would name a scheme and host, which are wrong behind a TLS proxy.
-		header.Set(fasthttp.HeaderLocation, "/ui/")
-		ctx.SetStatusCode(fasthttp.StatusFound)
-		return
-	}
-
+	name := strings.TrimPrefix(string(ctx.Path()), "/ui/")
 	content, err := static.ReadFile("static/" + name)
 	if err != nil {
 		// The page picks its view from the address, and has one for "not found".

@@ -43,12 +43,6 @@ func TestEachAddressGetsItsFileUnderThePolicy(t *testing.T) {
 	}
 }
 
-func TestAddressWithoutItsSlashRedirects(t *testing.T) {
-	if got := get("/ui", ""); got.StatusCode() != fasthttp.StatusFound || string(got.Header.Peek(fasthttp.HeaderLocation)) != "/ui/" {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestOnlyAnUnchangedFileIsNotSentAgain(t *testing.T) {
 	etag := string(get("/ui/js/main.js", "").Header.Peek(fasthttp.HeaderETag))
 	if got := get("/ui/js/main.js", etag); got.StatusCode() != fasthttp.StatusNotModified || len(got.Body()) > 0 {

@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"relay/internal/auth"
 	"relay/internal/job"
 	"relay/internal/relaytest"
 )
@@ -16,8 +16,8 @@ import (
 func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
 	t.Parallel()
 	up := relaytest.NewUpstream(t, failWith(http.StatusServiceUnavailable, "down for maintenance"))
-	key, digest := auth.NewKey()
-	r := relaytest.Start(t, fmt.Sprintf("[[api_keys]]\nname = 'test'\nsha256 = %q\nadmin = true\n", digest)+
+	const key = "sr_live_browser_test"
+	r := relaytest.Start(t, fmt.Sprintf("[[api_keys]]\nname = 'test'\nsha256 = '%x'\nadmin = true\n", sha256.Sum256([]byte(key)))+
 		up.Route("mail", "max_attempts = 2", "base_backoff_ms = 1")+relaytest.NewUpstream(t, nil).Route("fine"),
 		"RELAY_ADMIN_PASSWORD="+adminPassword)
 	r.Key = key
@@ -43,7 +43,7 @@ func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
 
 	b.fill("q", dead[0]+"\r")
 	b.see("1 request Live")
-	b.click(dead[0])
+	b.click("POST mail")
 	b.see("503 Service Unavailable", "Attempt 1", "Attempt 2", "down for maintenance", "Moved to the dead letter queue", "first")
 	up.Handle(relaytest.Statuses(http.StatusOK))
 	b.click("Replay Delivery")
@@ -59,11 +59,11 @@ func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
 	b.fill("rate", "50")
 	b.click("Replay 3 jobs")
 	b.see("Requeued 3 jobs", "Nothing matches these filters")
-	for i, call := range up.WaitCalls(12)[9:] {
-		r.WaitStatus(dead[1+i], job.Delivered)
-		if call.ID() == dead[0] {
-			t.Errorf("job %s was replayed twice", dead[0])
-		}
+	for _, id := range dead {
+		r.WaitStatus(id, job.Delivered)
+	}
+	if calls := len(up.Calls()); calls != 12 {
+		t.Errorf("the upstream got %d calls, want two failures and a replay for each of four jobs", calls)
 	}
 
 	b.click("Sign out")
