@@ -19,6 +19,10 @@ import (
 	"relay/internal/relaytest"
 )
 
+// briefGrace keeps a restart from waiting on connections that a burst of callers
+// opened and never used.
+const briefGrace = "server.shutdown_grace_ms = 100\n"
+
 // submitEach posts n jobs from 64 callers at once, and returns the ids in order.
 func submitEach(t *testing.T, n int, submit func(i int) (string, error)) []string {
 	t.Helper()
@@ -123,7 +127,7 @@ func TestASpentRetryBudgetGivesTheCallerTheLastResult(t *testing.T) {
 func TestConcurrentSubmissionsOfOneKeyMakeOneJobAcrossARestart(t *testing.T) {
 	t.Parallel()
 	up := relaytest.NewUpstream(t, nil)
-	r := relaytest.Start(t, up.Route("mail"))
+	r := relaytest.Start(t, briefGrace+up.Route("mail"))
 	r.Pause("mail")
 	race := func() []string {
 		return submitEach(t, 64, func(int) (string, error) { return r.TrySubmit("mail", "hello", "Idempotency-Key: once") })
@@ -173,7 +177,7 @@ func TestEachOrderKeyStaysInOrderThroughFailuresAndRestarts(t *testing.T) {
 			return accepted >= n
 		})
 	}
-	r := relaytest.Start(t, up.Route("events", "max_attempts = 1000000", "base_backoff_ms = 5", "max_backoff_ms = 50"))
+	r := relaytest.Start(t, briefGrace+up.Route("events", "max_attempts = 1000000", "base_backoff_ms = 5", "max_backoff_ms = 50"))
 	r.Pause("events")
 	for step := 1; step <= steps; step++ {
 		submitEach(t, keys, func(key int) (string, error) {

@@ -147,6 +147,17 @@ func TestARemovedRoutesJobsWaitAndGoWhenItIsBack(t *testing.T) {
 	}
 }
 
+func TestASwitchToPostgreSQLPointsOutTheJobsLeftBehind(t *testing.T) {
+	t.Parallel()
+	route := relaytest.NewUpstream(t, nil).Route("mail")
+	r := relaytest.Start(t, route)
+	r.Submit("mail", "", "X-Relay-Delay-Ms: 3600000")
+	r.Stop()
+	r.WriteConfig(fmt.Sprintf("storage.postgres_url = 'postgres://%s/absent'\n", relaytest.FreeAddr(t)) + route)
+	r.Launch()
+	r.WaitLog("run `relay migrate`\" waiting=1")
+}
+
 func TestInjectedSecretsRotateAndNeverReachTheDataFolder(t *testing.T) {
 	t.Parallel()
 	const signing = "PLANTEDsigningsecret0000"

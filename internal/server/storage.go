@@ -33,6 +33,9 @@ func openStorage(ctx context.Context, cfg config.Storage, set *metrics.Set, log 
 			err = errors.Join(err, s.close())
 		}
 	}()
+	if cfg.PostgresURL != "" {
+		warnOfStrandedJobs(cfg.Dir, log)
+	}
 	folder, err := datadir.Open(cfg.Dir)
 	if err != nil {
 		return nil, err
@@ -57,6 +60,15 @@ func openStorage(ctx context.Context, cfg config.Storage, set *metrics.Set, log 
 	}
 	s.opened = append(s.opened, s.store)
 	return s, nil
+}
+
+// warnOfStrandedJobs points out jobs from before a switch to PostgreSQL. A folder
+// that cannot be read is either new, or about to be refused with the cause.
+func warnOfStrandedJobs(dir string, log *slog.Logger) {
+	if report, err := localstore.Verify(dir); err == nil && report.Waiting+report.Dead > 0 {
+		log.Warn("the data folder holds jobs that PostgreSQL does not know; stop relay and run `relay migrate`",
+			"waiting", report.Waiting, "dead", report.Dead)
+	}
 }
 
 func (s *storage) close() (err error) {
