@@ -140,7 +140,7 @@ func (h *story) run() {
 	operations := slices.Concat(
 		slices.Repeat([]func(){h.enqueue}, 12), slices.Repeat([]func(){h.attempt}, 12),
 		slices.Repeat([]func(){h.cancel, h.replay, h.discard}, 3),
-		[]func(){h.resubmit, h.pause, h.idle, h.restart},
+		[]func(){h.resubmit, h.pause, h.idle, h.restart, h.raceCompaction},
 	)
 	for range historyLength {
 		time.Sleep(time.Millisecond)
@@ -239,14 +239,20 @@ func (h *story) enqueue() {
 	case 2:
 		j.DeadAt, next.status = time.Now(), job.Dead
 	}
+	h.accept(j, next)
+}
+
+func (h *story) accept(j *job.Job, next state) bool {
 	h.announce(j, next)
-	if _, err := h.store.Enqueue(context.Background(), j, job.Quota{}); err == nil {
+	_, err := h.store.Enqueue(context.Background(), j, job.Quota{})
+	if err == nil {
 		h.with(func(m model) {
 			if m.confirm(j.ID, next); next.status == job.Queued {
 				m.queueSynced()
 			}
 		})
 	}
+	return err == nil
 }
 
 func (h *story) resubmit() {
@@ -337,13 +343,33 @@ func ended(job.ID) state { return state{status: gone} }
 
 func (h *story) cancel() {
 	for _, id := range h.pick(job.Queued, 1) {
-		h.operate([]job.ID{id}, ended, func() (int, error) {
-			if err := h.store.Cancel(context.Background(), id); err != nil {
-				return 0, err
-			}
-			return 1, nil
-		})
+		h.cancelJob(id)
 	}
+}
+
+func (h *story) cancelJob(id job.ID) {
+	h.operate([]job.ID{id}, ended, func() (int, error) {
+		if err := h.store.Cancel(context.Background(), id); err != nil {
+			return 0, err
+		}
+		return 1, nil
+	})
+}
+
+// raceCompaction makes garbage in no time, and then ends the oldest job so
+// slowly that compaction reads it while its end is being synced.
+func (h *story) raceCompaction() {
+	pace := func(d time.Duration) { h.with(func(model) { h.disk.pace = d }) }
+	defer pace(0)
+	pace(time.Nanosecond)
+	j, next := h.newJob()
+	j.Body = make([]byte, 6*crashSegmentSize)
+	next.body = string(j.Body)
+	if h.accept(j, next) {
+		h.cancelJob(j.ID)
+	}
+	pace(2 * tendInterval)
+	h.cancel()
 }
 
 func (h *story) discard() {

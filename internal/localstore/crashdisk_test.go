@@ -1,6 +1,7 @@
 package localstore
 
 import (
+	"cmp"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -67,6 +68,7 @@ type crashDisk struct {
 	rng    *rand.Rand
 	step   int
 	killed bool
+	pace   time.Duration     // how long every sync takes; 0 is at random
 	named  map[string]bool   // as of each directory's last sync
 	synced map[string][]byte // as of each file's last sync
 	// lost is the stretch of a file whose sync failed. The kernel takes those
@@ -87,7 +89,7 @@ func (d *crashDisk) run(step wal.Step, path string, do func() error) error {
 	if step == wal.StepSync {
 		// Slow syncs let compaction and the operations overtake each other.
 		d.mu.Lock()
-		delay := time.Duration(d.rng.IntN(3)*d.rng.IntN(150)) * time.Millisecond
+		delay := cmp.Or(d.pace, time.Duration(d.rng.IntN(3)*d.rng.IntN(150))*time.Millisecond)
 		d.mu.Unlock()
 		time.Sleep(delay)
 	}
