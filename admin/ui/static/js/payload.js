@@ -9,6 +9,8 @@ import { HIDDEN, hexDump, indentJSON } from "./text.js";
 /** A body may be megabytes, which would freeze the page. The download has it all. */
 const SHOWN_CHARACTERS = 32 << 10;
 const SHOWN_BYTES = 4 << 10;
+/** Each mark is an element. With more than this, hidden characters are spelled out unmarked. */
+const MAX_MARKS = 1000;
 
 /**
  * @param {string} text
@@ -17,7 +19,8 @@ const SHOWN_BYTES = 4 << 10;
 export function textBlock(text, raw = false) {
   const start = text.slice(0, SHOWN_CHARACTERS);
   const parts = ((!raw && indentJSON(start)) || start).split(HIDDEN);
-  return h("pre", { class: "code", tabindex: 0 }, parts.map((part, i) => (i % 2 ? h("mark", {}, part) : part)));
+  const content = parts.length > 2 * MAX_MARKS ? parts.join("") : parts.map((part, i) => (i % 2 ? h("mark", {}, part) : part));
+  return h("pre", { class: "code", tabindex: 0 }, content);
 }
 
 /**
