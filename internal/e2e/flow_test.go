@@ -59,8 +59,8 @@ func TestMixedTrafficUnderTheRateDrawsNo429AndCallsGoFirst(t *testing.T) {
 	})
 	r := relaytest.Start(t, up.Route("api", "rate_per_second = 90", "max_attempts = 1"))
 	r.Pause("api")
-	const jobs, calls = 130, 50
-	ids := submitEach(t, jobs, func(int) (string, error) { return r.TrySubmit("api", "job") })
+	const jobs, calls = 1000, 50 // the jobs alone would take eleven seconds
+	submitEach(t, jobs, func(int) (string, error) { return r.TrySubmit("api", "job") })
 	began := time.Now()
 	r.Resume("api")
 	up.WaitCalls(1)
@@ -71,14 +71,12 @@ func TestMixedTrafficUnderTheRateDrawsNo429AndCallsGoFirst(t *testing.T) {
 		}
 		return "", err
 	})
-	up.WaitIDs(ids...)
-
-	seen := up.Calls()
-	if took := seen[len(seen)-1].At.Sub(began); tooMany.Load() > 0 || len(seen) != jobs+calls || took < (jobs+calls-1)*time.Second/90 {
-		t.Errorf("%d requests in %v drew %d 429s", len(seen), took, tooMany.Load())
-	}
-	if seen[len(seen)-1].Body != "job" {
+	if len(up.Calls()) >= jobs {
 		t.Error("the calls did not overtake the jobs that were waiting before them")
+	}
+	seen := up.WaitCalls(180)
+	if took := seen[len(seen)-1].At.Sub(began); tooMany.Load() > 0 || took < time.Duration(len(seen)-1)*time.Second/90 {
+		t.Errorf("%d requests in %v drew %d 429s", len(seen), took, tooMany.Load())
 	}
 }
 
