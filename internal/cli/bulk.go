@@ -81,7 +81,7 @@ func (a bulkAction) count(cmd *cobra.Command, c *client, body object) (raw json.
 func (a bulkAction) describe(found bulkReply) string {
 	text := fmt.Sprintf("This would %s %s, %d with an unknown outcome.\n", a.verb, counted(found.Count, "dead job"), found.OutcomeUnknown)
 	if found.OutcomeUnknown > 0 {
-		text += fmt.Sprintf("There, an attempt was sent and got no response: %s.\n", a.risk)
+		text += fmt.Sprintf("That means an attempt was sent and got no response, so %s.\n", a.risk)
 	}
 	return text
 }

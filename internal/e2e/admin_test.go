@@ -239,7 +239,7 @@ func TestAdminSummarizesExportsReplaysAndDiscardsInBulk(t *testing.T) {
 
 	in.wantReply("/api/v1/dlq/replay", `{"status_code":503,"rate_per_second":0.001}`, `{"status":"requeued","count":2}`)
 	in.WaitStatus(ids[1], job.Delivered)
-	if r := in.Record(ids[2]); r.NextAttemptAt == nil || time.Until(*r.NextAttemptAt) < 900*time.Second {
+	if r := in.Record(ids[2]); r.WaitingFor != job.ForDelay || time.Until(*r.NextAttemptAt) < 900*time.Second {
 		t.Errorf("the second of two, 1000 s apart: %+v", r)
 	}
 

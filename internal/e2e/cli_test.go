@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -194,6 +195,19 @@ func TestCLISaysSoWhenTheServerIsNotRelay(t *testing.T) {
 	for _, status := range []int{200, 302, 502} {
 		other := relaytest.NewUpstream(t, relaytest.Statuses(status))
 		wantExit(t, relaytest.Run(t, nil, "status", "--server", other.URL), 1, "relay's; check --server")
+	}
+}
+
+func TestCLIFailsOnACutOffExportAndPrintsOnlyWholeLines(t *testing.T) {
+	t.Parallel()
+	dying := relaytest.NewUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "{\"whole\":1}\n{\"hal")
+		w.(http.Flusher).Flush()
+		panic(http.ErrAbortHandler)
+	})
+	result := wantExit(t, relaytest.Run(t, nil, "dlq", "export", "--server", dying.URL), 1, "incomplete", "after 1 job")
+	if result.Stdout != "{\"whole\":1}\n" {
+		t.Errorf("printed %q", result.Stdout)
 	}
 }
 
