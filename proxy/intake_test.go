@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -211,7 +212,7 @@ func TestBodiesInMemoryAreBounded(t *testing.T) {
 	r.submit(body).wantError(503, "buffers_full")
 	r.submit(body[:500]).want(202)
 	_ = holder.Close()
-	relaytest.Eventually(t, "the memory to be free", func() bool { return r.submit(body).StatusCode == 202 })
+	relaytest.Eventually(t, "the memory to be free", func() bool { return r.submit(body).StatusCode == http.StatusAccepted })
 }
 
 func TestFullQuotaRefusesAJob(t *testing.T) {

@@ -124,6 +124,22 @@ func TestConflictIsRetriedOnlyAfterAnUnansweredAttempt(t *testing.T) {
 	r.call("PUT", "x").want(409, "X-Relay-Attempts: 2")
 }
 
+func TestRefusedTokenIsRenewedWithinTheCall(t *testing.T) {
+	t.Parallel()
+	token := func(value string) http.HandlerFunc {
+		return answer(200, `{"access_token":"`+value+`"}`, "Content-Type: application/json")
+	}
+	issuer := relaytest.NewUpstream(t, relaytest.InTurn(token("old"), token("new")))
+	r, up := startMock(t, relaytest.Statuses(401, 200, 401),
+		fmt.Sprintf(`oauth2 = { token_url = %q, client_id = "id", client_secret = "secret" }`, issuer.URL))
+	r.call("GET", "").want(200, "X-Relay-Attempts: 2")
+	if got := up.Calls()[1].Header.Get("Authorization"); got != "Bearer new" {
+		t.Errorf("the retry sent %q", got)
+	}
+	r.call("GET", "").want(401, "X-Relay-Attempts: 2")
+	r.call("POST", "keyless").want(401, "X-Relay-Attempts: 1")
+}
+
 func TestRetryAfterIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	r, up := startMock(t, relaytest.InTurn(answer(429, "", "Retry-After: 3600", "retry-after-ms: 200"), answer(200, "")), anHourOfBackoff)
@@ -185,27 +201,30 @@ func TestCallsThatRelayHoldsBack(t *testing.T) {
 func TestEventsArriveOneByOneUnderTheGoodAttemptsHeaders(t *testing.T) {
 	t.Parallel()
 	for _, length := range []string{"X-Length: unknown", "Content-Length: 18"} {
-		events := make(chan string)
-		r, _ := startMock(t, relaytest.InTurn(answer(503, "busy", "X-Bad: 1"), func(w http.ResponseWriter, req *http.Request) {
-			answer(200, "", "Content-Type: text/event-stream", length)(w, req)
-			w.(http.Flusher).Flush()
-			for event := range events {
-				_, _ = io.WriteString(w, event)
+		t.Run(length, func(t *testing.T) {
+			t.Parallel()
+			events := make(chan string)
+			r, _ := startMock(t, relaytest.InTurn(answer(503, "busy", "X-Bad: 1"), func(w http.ResponseWriter, req *http.Request) {
+				answer(200, "", "Content-Type: text/event-stream", length)(w, req)
 				w.(http.Flusher).Flush()
+				for event := range events {
+					_, _ = io.WriteString(w, event)
+					w.(http.Flusher).Flush()
+				}
+			}), "timeout_ms = 2000", "total_timeout_ms = 2000")
+			got := r.send(request("GET", syncPrefix+"r", "")).head("GET").
+				want(200, "Content-Type: text/event-stream", "X-Bad:", "X-Relay-Attempts: 2", length)
+			events <- "data: 1\n\n"
+			got.expect("data: 1\n\n")
+			<-time.After(2100 * time.Millisecond) // the pause under test: it outlasts both timeouts
+			events <- "data: 2\n\n"
+			got.expect("data: 2\n\n")
+			close(events)
+			if rest, err := io.ReadAll(got.Body); err != nil || len(rest) > 0 {
+				t.Errorf("the stream ends with %q, %v", rest, err)
 			}
-		}), "timeout_ms = 500", "total_timeout_ms = 700")
-		got := r.send(request("GET", syncPrefix+"r", "")).head("GET").
-			want(200, "Content-Type: text/event-stream", "X-Bad:", "X-Relay-Attempts: 2", length)
-		events <- "data: 1\n\n"
-		got.expect("data: 1\n\n")
-		<-time.After(750 * time.Millisecond) // the pause under test: it outlasts both timeouts
-		events <- "data: 2\n\n"
-		got.expect("data: 2\n\n")
-		close(events)
-		if rest, err := io.ReadAll(got.Body); err != nil || len(rest) > 0 {
-			t.Errorf("the stream ends with %q, %v", rest, err)
-		}
-		r.logged(job.Delivered, 1)
+			r.logged(job.Delivered, 1)
+		})
 	}
 }
 

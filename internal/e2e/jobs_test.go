@@ -17,7 +17,7 @@ func TestJobReachesTheUpstreamAsItWasSent(t *testing.T) {
 		id := r.Do("PATCH", "/api/v1/jobs/mail"+rest, body, "Authorization: Bearer sk_upstream", "X-API-Key: sr_live_own").Want(202).JobID()
 		r.WaitStatus(id, job.Delivered)
 		call := up.Calls()[i]
-		if call.Method != "PATCH" || call.URI != rest || call.Body != body || call.ID() != id ||
+		if call.Method != http.MethodPatch || call.URI != rest || call.Body != body || call.ID() != id ||
 			call.Header.Get("Authorization") != "Bearer sk_upstream" || call.Header.Get("X-API-Key") != "" {
 			t.Errorf("the upstream got %+v", call)
 		}
