@@ -2,6 +2,7 @@ package localstore
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -52,7 +53,7 @@ func TestCrashAfterEveryFailure(t *testing.T) {
 	for seed := 1000; seed < 1000+seeds; seed++ {
 		for at, steps := 1, 1; at <= steps; at += stride {
 			f := fault{at: at, steps: []int{1, 2, 7}[faults%3], err: errs[faults%len(errs)]}
-			if f.err == error(errKilled) {
+			if errors.Is(f.err, errKilled) {
 				f.steps = 1
 			}
 			var n int

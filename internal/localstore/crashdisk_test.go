@@ -2,6 +2,7 @@ package localstore
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -120,7 +121,7 @@ func (d *crashDisk) run(step wal.Step, path string, do func() error) error {
 }
 
 func (d *crashDisk) fail(step wal.Step, name string, do func() error) {
-	d.killed = d.fault.err == error(errKilled)
+	d.killed = errors.Is(d.fault.err, errKilled)
 	path := filepath.Join(d.root, name)
 	before, err := os.Stat(path)
 	switch {

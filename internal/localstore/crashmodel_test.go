@@ -125,7 +125,7 @@ func (j modelJob) observe(s *Store, id job.ID) (state, error) {
 	if !j.dedup.IsZero() {
 		receipt, held, err := s.answerForHolder(j.dedup)
 		if err != nil || held && receipt.ID != id || !held && got.status != gone {
-			return got, fmt.Errorf("it is %s, and its dedup key gives %+v, %v", got.status, receipt, err)
+			return got, errors.Join(fmt.Errorf("it is %s, and its dedup key gives %+v", got.status, receipt), err)
 		}
 		if held && got.status == gone {
 			got.status = job.Delivered
