@@ -1,4 +1,4 @@
-package interop
+package sdk
 
 import (
 	"context"
@@ -63,7 +63,7 @@ func startStack(t *testing.T, v vendor, handler http.HandlerFunc) stack {
 func forEachVendor(t *testing.T, test func(*testing.T, vendor)) {
 	t.Parallel()
 	for _, v := range vendors() {
-		t.Run(fmt.Sprintf("%s,own_listener=%t", v.name, v.ownListener), func(t *testing.T) {
+		t.Run(v.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, v)
 		})

@@ -1,4 +1,4 @@
-package interop
+package sdk
 
 import (
 	"context"
@@ -24,7 +24,7 @@ type vendor struct {
 	failure     string
 	busyStatus  int
 	firstEvent  string // of a stream, if it has streams
-	ownListener bool
+	ownListener bool   // the SDK takes no path in its base URL
 
 	call   func(ctx context.Context, baseURL, key string) (string, error)
 	stream func(ctx context.Context, baseURL, key string, got func(text string)) error
@@ -34,9 +34,7 @@ type vendor struct {
 const sdkAnswer = "hello"
 
 func vendors() []vendor {
-	stripeOnItsOwnPort := stripeVendor()
-	stripeOnItsOwnPort.ownListener = true
-	return []vendor{openAIVendor(), anthropicVendor(), stripeVendor(), stripeOnItsOwnPort}
+	return []vendor{openAIVendor(), anthropicVendor(), stripeVendor()}
 }
 
 func openAIVendor() vendor {
@@ -115,7 +113,7 @@ func anthropicVendor() vendor {
 func stripeVendor() vendor {
 	return vendor{
 		name: "stripe", keyVar: "STRIPE_SECRET_KEY", keyHeader: "Authorization", keyPrefix: "Bearer ",
-		path: "/v1/payment_intents", busyStatus: 503,
+		path: "/v1/payment_intents", busyStatus: 503, ownListener: true,
 		success: `{"id":"pi_1","object":"payment_intent","description":"hello"}`,
 		failure: `{"error":{"type":"api_error","message":"try later"}}`,
 		call: func(ctx context.Context, baseURL, key string) (string, error) {
