@@ -44,7 +44,7 @@ func proxyPart(b *bench) error {
 
 func bodiesPart(b *bench) error {
 	rounds := min(b.rounds, 3)
-	b.note("64 connections, %d rounds.", rounds)
+	b.note("Connections: 64. Rounds: %d.", rounds)
 	sizes := []int{100, 100 * kib}
 	acks := make([]contest, len(sizes))
 	for i, size := range sizes {

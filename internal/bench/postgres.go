@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,11 +59,14 @@ func (b *bench) preparePgbench(pg *pgtest.Server) (pgbench, error) {
 	return p, os.WriteFile(p.script, []byte("INSERT INTO inserts (route, body) VALUES ('parked', :body);\n"), 0o600)
 }
 
-// pgbenchRound returns transactions a second. pgbench counts in whole seconds.
+// pgbenchRound returns transactions a second. The round is a count, because
+// pgbench would spend a time on connecting, and is long enough that the first
+// statement of each new backend hardly shows.
 func (b *bench) pgbenchRound(p pgbench, conns int) (float64, error) {
+	each := int(b.round.Seconds() * float64(500+2500/conns))
 	out, err := exec.CommandContext(b.ctx, filepath.Join(p.pg.BinDir, "pgbench"),
 		"--no-vacuum", "--protocol=prepared", "--file="+p.script, "--define=body="+string(payload(kib)),
-		"--client="+strconv.Itoa(conns), fmt.Sprintf("--time=%.0f", math.Ceil(b.round.Seconds())), p.pg.URL).CombinedOutput()
+		"--client="+strconv.Itoa(conns), "--transactions="+strconv.Itoa(each), p.pg.URL).CombinedOutput()
 	tps := regexp.MustCompile(`tps = ([\d.]+) \((without initial|excluding) connection`).FindSubmatch(out)
 	if err != nil || tps == nil {
 		return 0, errors.Join(fmt.Errorf("pgbench gave no rate: %s", out), err)

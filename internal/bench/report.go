@@ -45,10 +45,10 @@ func (r *report) under(measure string, got, bound float64, unit string) {
 func (r *report) target(measure, target, got string, met bool) {
 	verdict := "**missed**"
 	switch {
-	case r.unjudged:
-		verdict = "not judged"
 	case strings.HasPrefix(got, unknown):
 		got, verdict = unknown, "not measured"
+	case r.unjudged:
+		verdict = "not judged"
 	case met:
 		verdict = "met"
 	}
