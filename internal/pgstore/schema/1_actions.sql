@@ -90,8 +90,7 @@ BEGIN
         WHERE d.until <= now()
         RETURNING d.xmax = 0 AS is_new)
     SELECT count(*) FILTER (WHERE is_new) INTO added FROM taken;
-    PERFORM tally_keys(added);
-    added := add_jobs(batch);
-    PERFORM advance_lanes(lanes);
-    RETURN added;
+    batch := ARRAY(SELECT b FROM unnest(batch) b WHERE (SELECT seq FROM jobs WHERE id = b.id) IS NULL);
+    PERFORM tally_keys(added), add_jobs(batch), advance_lanes(lanes);
+    RETURN cardinality(batch);
 END $$;

@@ -29,31 +29,21 @@ BEGIN
         FROM unnest(lanes) l));
 END $$;
 
--- Stores, in order, the jobs that are not there yet, and counts them. A job with
--- a lane starts blocked: the caller holds the lane and then advances it.
-CREATE FUNCTION add_jobs(batch new_job[]) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    added text[];
+-- Stores new jobs, in order. A job with a lane starts blocked: the caller holds
+-- the lane and then advances it.
+CREATE FUNCTION add_jobs(batch new_job[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    WITH inserted AS (
-        INSERT INTO jobs (
-            id, seq, route, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-            is_callback, due, dead_at, dedup_key, attempt_count, attempts, status_code, folded_error, outcome_unknown,
-            again, blocked, run_at)
-        SELECT
-            id, nextval('turns'), route, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-            is_callback, due, dead_at, dedup_key, attempt_count, attempts, status_code, folded_error, outcome_unknown,
-            attempts IS NOT NULL, lane IS NOT NULL AND dead_at IS NULL,
-            CASE WHEN lane IS NULL AND dead_at IS NULL THEN greatest(due, clock_timestamp()) END
-        FROM unnest(batch)
-        ON CONFLICT (id) DO NOTHING
-        RETURNING id)
-    SELECT ARRAY(SELECT id FROM inserted) INTO added;
-
-    INSERT INTO payloads SELECT id, path, header, body FROM unnest(batch)
-    WHERE cardinality(added) = cardinality(batch) OR id = ANY (added)
-    ON CONFLICT (id) DO NOTHING;
-    RETURN cardinality(added);
+    WITH stored AS (INSERT INTO payloads SELECT id, path, header, body FROM unnest(batch))
+    INSERT INTO jobs (
+        id, seq, route, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
+        is_callback, due, dead_at, dedup_key, attempt_count, attempts, status_code, folded_error, outcome_unknown,
+        again, blocked, run_at)
+    SELECT
+        id, nextval('turns'), route, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
+        is_callback, due, dead_at, dedup_key, attempt_count, attempts, status_code, folded_error, outcome_unknown,
+        attempts IS NOT NULL, lane IS NOT NULL AND dead_at IS NULL,
+        CASE WHEN lane IS NULL AND dead_at IS NULL THEN greatest(due, clock_timestamp()) END
+    FROM unnest(batch);
 END $$;
 
 -- Returns a row for each job that it does not store, with its place in the
@@ -119,7 +109,7 @@ BEGIN
                        coalesce((SELECT status FROM jobs WHERE id = k.holder),
                                 (SELECT status FROM unnest(accepted) WHERE id = k.holder LIMIT 1), 'delivered')
                 INTO verdict, holder_id, holder_status
-                FROM (SELECT) one LEFT JOIN dedup_keys k ON k.key = j.dedup_key AND (k.until > now()) IS TRUE;
+                FROM (SELECT) one LEFT JOIN dedup_keys k ON k.key = j.dedup_key AND k.until > now();
             END IF;
         END IF;
 
@@ -134,8 +124,7 @@ BEGIN
         END IF;
     END LOOP;
 
-    new_keys := tally_keys(new_keys);
-    PERFORM add_jobs(accepted), advance_lanes(lanes);
+    PERFORM tally_keys(new_keys), add_jobs(accepted), advance_lanes(lanes);
 END $$;
 
 CREATE FUNCTION front(of_route text, of_again boolean) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$

@@ -26,13 +26,12 @@ CREATE TRIGGER tally_inserts AFTER INSERT ON jobs REFERENCING NEW TABLE AS chang
 CREATE TRIGGER tally_deletes AFTER DELETE ON jobs REFERENCING OLD TABLE AS changed EXECUTE FUNCTION tally_jobs('-1');
 CREATE TRIGGER tally_updates AFTER UPDATE ON jobs REFERENCING OLD TABLE AS former NEW TABLE AS changed EXECUTE FUNCTION tally_jobs();
 
-CREATE FUNCTION tally_keys(n bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION tally_keys(n bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF n <> 0 THEN
         INSERT INTO tallies AS t VALUES (pg_backend_pid(), '', 'dedup_key', false, n, 0)
         ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + n;
     END IF;
-    RETURN n;
 END $$;
 
 -- Takes back expired leases, prunes, and folds the tallies, a bounded step of
