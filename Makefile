@@ -42,7 +42,7 @@ dist:
 		name=relay_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/relay .; \
 		cp -R $(wildcard README.md LICENSE*) relay.toml docs examples deploy dist/$$name; \
-		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+		tar -C dist --exclude .env -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 

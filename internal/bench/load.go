@@ -69,7 +69,7 @@ func (l load) run(ctx context.Context) (result, error) {
 	g.start = time.Now()
 	if l.rate > 0 {
 		g.interval = time.Second / time.Duration(l.rate)
-		g.load.count = min(l.count, int(l.duration/g.interval))
+		g.count = min(l.count, int(l.duration/g.interval))
 		if ticker, err = p.tick(g.interval); err != nil {
 			return result{}, err
 		}
@@ -152,12 +152,12 @@ func (g *generator) plan() {
 	}
 	now := time.Since(g.start)
 	if g.rate == 0 {
-		g.due = min(g.sent+len(g.idle), g.load.count)
+		g.due = min(g.sent+len(g.idle), g.count)
 		g.closing = now >= g.duration
 	}
-	for g.rate > 0 && g.due < g.load.count && time.Duration(g.due)*g.interval <= now {
+	for g.rate > 0 && g.due < g.count && time.Duration(g.due)*g.interval <= now {
 		g.result.lateness = append(g.result.lateness, now-time.Duration(g.due)*g.interval)
 		g.due++
 	}
-	g.closing = g.closing || g.due == g.load.count
+	g.closing = g.closing || g.due == g.count
 }
