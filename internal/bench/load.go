@@ -70,7 +70,7 @@ func (l load) run(ctx context.Context) (result, error) {
 	if l.rate > 0 {
 		g.interval = time.Second / time.Duration(l.rate)
 		g.count = min(l.count, int(l.duration/g.interval))
-		if ticker, err = p.tick(g.interval); err != nil {
+		if ticker, g.start, err = p.tick(g.interval); err != nil {
 			return result{}, err
 		}
 	}

@@ -68,8 +68,7 @@ func main() {
 		os.Exit(2)
 	}
 
-	// The two epoll loops block in system calls. With processors to spare, the
-	// runtime leaves them alone.
+	// Each of the two epoll loops keeps one of the runtime's processors while it waits.
 	runtime.GOMAXPROCS(runtime.NumCPU() + 4)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	err = run(ctx, o, chosen)

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,6 +17,9 @@ import (
 // A poller tells one goroutine which of its sockets can be read. They are
 // blocking sockets that Go's own poller never sees, so an exchange costs one
 // write, one read and a share of one epoll_wait.
+//
+// Those three are raw system calls. Told of a goroutine that is always in one,
+// the runtime polls it thousands of times a second and moves it between threads.
 type poller struct {
 	fd      int
 	sockets map[int32]*socket
@@ -57,11 +61,11 @@ func (p *poller) close() {
 
 // wait returns the readable sockets, or none after a tenth of a second.
 func (p *poller) wait() ([]*socket, error) {
-	n, err := unix.EpollWait(p.fd, p.events[:], 100)
-	if errors.Is(err, unix.EINTR) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), 100, 0, 0)
+	if errno == unix.EINTR {
 		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("epoll_wait: %w", err)
+	} else if errno != 0 {
+		return nil, fmt.Errorf("epoll_wait: %w", errno)
 	}
 	p.ready = p.ready[:0]
 	for _, event := range p.events[:n] {
@@ -108,41 +112,51 @@ func (p *poller) listen(addr netip.AddrPort) (*socket, error) {
 	return s, unix.Listen(s.fd, 4096)
 }
 
-// tick returns a timer that becomes readable at each interval. The kernel fires
-// it within microseconds, where a Go timer may be a millisecond late.
-func (p *poller) tick(interval time.Duration) (*socket, error) {
+// tick returns a timer that becomes readable at each interval after start. The
+// kernel fires it within microseconds, where a Go timer may be a millisecond late.
+func (p *poller) tick(interval time.Duration) (_ *socket, start time.Time, _ error) {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
 	if err != nil {
-		return nil, err
+		return nil, start, err
 	}
-	s, err := p.add(fd)
-	every := unix.NsecToTimespec(interval.Nanoseconds())
-	return s, errors.Join(err, unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Interval: every, Value: every}, nil))
+	s, addErr := p.add(fd)
+	var now unix.Timespec
+	start = time.Now() // before the kernel's reading, so that no tick is early
+	clockErr := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+	ticks := unix.ItimerSpec{Value: now, Interval: unix.NsecToTimespec(interval.Nanoseconds())}
+	return s, start, errors.Join(addErr, clockErr, unix.TimerfdSettime(fd, unix.TFD_TIMER_ABSTIME, &ticks, nil))
 }
 
 // fill reads once, after what is in s.in.
 func (s *socket) fill() error {
 	s.in = slices.Grow(s.in, 4096)
-	n, err := unix.Read(s.fd, s.in[len(s.in):cap(s.in)])
-	switch {
-	case errors.Is(err, unix.EINTR):
-		return nil
-	case err != nil:
-		return err
-	case n == 0:
+	n, err := s.transfer(unix.SYS_READ, s.in[len(s.in):cap(s.in)])
+	if n == 0 && err == nil {
 		return io.EOF
 	}
 	s.in = s.in[:len(s.in)+n]
-	return nil
+	return err
 }
 
 func (s *socket) write(data []byte) error {
 	for len(data) > 0 {
-		n, err := unix.Write(s.fd, data)
-		if err != nil && !errors.Is(err, unix.EINTR) {
+		n, err := s.transfer(unix.SYS_WRITE, data)
+		if err != nil {
 			return err
 		}
-		data = data[max(n, 0):]
+		data = data[n:]
 	}
 	return nil
+}
+
+func (s *socket) transfer(call uintptr, data []byte) (int, error) {
+	for {
+		switch n, _, errno := unix.RawSyscall(call, uintptr(s.fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data))); errno {
+		case 0:
+			return int(n), nil
+		case unix.EINTR:
+		default:
+			return 0, errno
+		}
+	}
 }
