@@ -167,6 +167,29 @@ func TestListenReplacesOnlyADeadSocket(t *testing.T) {
 	}
 }
 
+func TestClosingAListenerDropsOnlyItsUnusedConnections(t *testing.T) {
+	ln := must(Listen("127.0.0.1:0"))
+	pair := func() (client, served net.Conn) {
+		client, served = must(net.Dial("tcp", ln.Addr().String())), must(ln.Accept())
+		_ = client.SetDeadline(time.Now().Add(time.Minute))
+		t.Cleanup(func() { _, _ = client.Close(), served.Close() })
+		return client, served
+	}
+	one := make([]byte, 1)
+	unused, _ := pair()
+	busy, served := pair()
+	must(busy.Write(one))
+	must(served.Read(one))
+	_ = ln.Close()
+	if _, err := unused.Read(one); !errors.Is(err, io.EOF) {
+		t.Errorf("the unused connection got %v", err)
+	}
+	must(served.Write(one))
+	if _, err := busy.Read(one); err != nil {
+		t.Errorf("the connection in use got %v", err)
+	}
+}
+
 func TestWatchSeesAClientLeaveAndLetsOneStay(t *testing.T) {
 	for _, addr := range []string{"127.0.0.1:0", "unix:" + socketPath(t)} {
 		watching, cause := make(chan bool, 2), make(chan error, 1)

@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,10 @@ const (
 	writeTimeout = time.Minute
 	// lingerTimeout is how long a refused client may go on sending.
 	lingerTimeout = 2 * time.Second
+	// firstByteGrace is how long a connection that has sent nothing outlives its
+	// listener. Browsers and pools open spare ones, for which fasthttp's Shutdown
+	// would wait five seconds.
+	firstByteGrace = 250 * time.Millisecond
 )
 
 // Listen listens on host:port, or on unix:PATH.
@@ -34,7 +39,9 @@ func Listen(addr string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listener{ln}, nil
+	l := &listener{Listener: ln}
+	l.admitting, l.dropUnused = context.WithCancel(context.Background())
+	return l, nil
 }
 
 // removeDeadSocket removes the socket that a killed process left behind. A
@@ -52,14 +59,23 @@ func removeDeadSocket(path string) error {
 	return nil
 }
 
-type listener struct{ net.Listener }
+type listener struct {
+	net.Listener
+	admitting  context.Context // until firstByteGrace after Close
+	dropUnused context.CancelFunc
+}
 
-func (l listener) Accept() (net.Conn, error) {
+func (l *listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &conn{socket: c.(socket)}, nil
+	return &conn{socket: c.(socket), keep: context.AfterFunc(l.admitting, func() { _ = c.Close() })}, nil
+}
+
+func (l *listener) Close() error {
+	time.AfterFunc(firstByteGrace, l.dropUnused)
+	return l.Listener.Close()
 }
 
 // socket is what TCP and unix connections have in common.
@@ -72,8 +88,20 @@ type socket interface {
 // conn is a client's connection.
 type conn struct {
 	socket
+	keep          func() bool // spares it from dropUnused, unless that is too late
+	used          bool        // only the serving goroutine reads
 	writeDeadline time.Time   // only the serving goroutine writes
 	unread        atomic.Bool // the client may still be sending a refused request
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.socket.Read(p)
+	if !c.used {
+		if c.used = true; !c.keep() {
+			return 0, net.ErrClosed // a request that can get no reply must not be served
+		}
+	}
+	return n, err
 }
 
 func (c *conn) Write(p []byte) (int, error) {
@@ -90,6 +118,7 @@ func (c *conn) Write(p []byte) (int, error) {
 // Close lets a refused client finish sending first. Closing over unread bytes
 // resets the connection, and the client would see that instead of the reply.
 func (c *conn) Close() error {
+	c.keep()
 	if c.unread.Swap(false) && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
