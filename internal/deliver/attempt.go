@@ -10,6 +10,7 @@ import (
 	"relay/internal/config"
 	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/upstream"
 	"relay/scheduler"
 )
 
@@ -40,8 +41,8 @@ func (l *lane) attempt(j *job.Job, permit flow.Permit) job.Settlement {
 		return job.Settlement{Outcome: job.Release}
 	}
 	s := route.Deliver(l.pool.attempting, j, permit)
-	if permit.IsProbe() {
-		s = excuseProbe(route.Route, j, s)
+	if permit.IsProbe() || s.Outcome == job.Die && isInOutage(route) {
+		s = excuse(route.Route, j, s)
 	}
 	status := job.Delivered
 	switch s.Outcome {
@@ -59,10 +60,17 @@ func (l *lane) attempt(j *job.Job, permit flow.Permit) job.Settlement {
 	return s
 }
 
-// excuseProbe leaves a failed probe in the job's history but takes it off the
-// count: in a long outage, a short queue would otherwise be probed to death. A
-// job that the upstream refused for good dies all the same.
-func excuseProbe(route *config.Route, j *job.Job, s job.Settlement) job.Settlement {
+// isInOutage reports whether the route's breaker is open on the word of several
+// attempts. One that opens at every failure tells nothing: by it, a job that
+// fails by its own fault would never die.
+func isInOutage(route *upstream.Route) bool {
+	return route.Flow.BreakerFailures > 1 && route.Gate.State().Holding == job.ForBreaker
+}
+
+// excuse leaves an outage's failed attempt in the job's history but takes it off
+// the count, or a short queue would be probed to death. A job that the upstream
+// refused for good dies all the same.
+func excuse(route *config.Route, j *job.Job, s job.Settlement) job.Settlement {
 	status := j.LastAttempt().StatusCode
 	exhausted := s.Outcome == job.Die && j.AttemptCount >= route.MaxAttempts && !slices.Contains(route.DeadStatuses, status)
 	if !flow.IsOutage(status) || s.Outcome != job.Retry && !exhausted {

@@ -173,6 +173,41 @@ func TestFailedProbesDoNotKillTheOnlyJob(t *testing.T) {
 	})
 }
 
+func TestTheAttemptThatOpensTheBreakerKillsNoJob(t *testing.T) {
+	up := relaytest.NewUpstream(t, relaytest.Statuses(503))
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, up.Route("a", "breaker_failures = 5"))
+		r.enqueue("a", 1)
+		time.Sleep(20 * time.Minute)
+		up.Handle(nil)
+		time.Sleep(5 * time.Minute)
+		if got := r.records(); len(got) != 1 || got[0].AttemptCount != 5 {
+			t.Errorf("delivered %+v, and left %+v", got, r.stats("a"))
+		}
+	})
+}
+
+func TestAJobThatFailsByItsOwnFaultDiesOnceOthersSucceed(t *testing.T) {
+	for _, threshold := range []string{"1", "2", "5"} {
+		var faulty atomic.Value
+		up := relaytest.NewUpstream(t, func(w http.ResponseWriter, req *http.Request) {
+			if id := req.Header.Get("X-Relay-Request-Id"); faulty.CompareAndSwap(nil, id) || faulty.Load() == id {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, up.Route("a", "breaker_failures = "+threshold))
+			for range 7 {
+				r.enqueue("a", 1)
+				time.Sleep(5 * time.Minute)
+			}
+			if s := r.stats("a"); s.Dead != 1 || s.Pending() != 0 {
+				t.Errorf("with breaker_failures = %s: %+v", threshold, s)
+			}
+		})
+	}
+}
+
 func TestAProbeThatIsRefusedForGoodStillDies(t *testing.T) {
 	up := relaytest.NewUpstream(t, relaytest.Statuses(503, 501))
 	synctest.Test(t, func(t *testing.T) {
