@@ -12,7 +12,7 @@ import (
 // serveJob answers 202 once the job is on stable storage.
 func (c *call) serveJob() {
 	defer c.release()
-	receipt, err := c.enqueue(c.start)
+	receipt, err := c.enqueue(c.start, c.route.DedupWindow)
 	if err != nil {
 		httpd.FailStore(c.ctx, err)
 		return
@@ -21,14 +21,15 @@ func (c *call) serveJob() {
 	c.proxy.ackDuration.UpdateDuration(c.start)
 }
 
-// enqueue hands c.job to the Store, with what its caller asked for.
-func (c *call) enqueue(now time.Time) (job.Receipt, error) {
+// enqueue hands c.job to the Store, with what its caller asked for. The job
+// holds its idempotency key, if it has one, for window.
+func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error) {
 	j := &c.job
-	j.OrderKey = c.orderKey
+	j.OrderKey, j.Dedup = c.orderKey, job.Dedup{}
 	if j.DeadAt.IsZero() {
 		j.Due = c.due
 	}
-	if window := c.route.DedupWindow; window > 0 {
+	if window > 0 {
 		if key := j.Header.Get(job.IdempotencyKey); len(key) > 0 {
 			j.Dedup = job.NewDedup(j.Route, key, &j.Request, now.Add(window))
 		}

@@ -12,7 +12,7 @@ import (
 
 // queue turns a failed call into a job, for "X-Relay-On-Failure: queue". If it
 // returns false it has not replied, and the caller is owed the failure itself.
-func (c *call) queue(v upstream.Verdict) bool {
+func (c *call) queue(v upstream.Verdict, refusal error) bool {
 	if !v.Repeatable && c.wasSent() {
 		return false
 	}
@@ -21,7 +21,7 @@ func (c *call) queue(v upstream.Verdict) bool {
 		c.delayUntil(now.Add(upstream.Wait(c.route.JobBackoff, 1, v.RetryAfter)), now)
 	}
 	c.job.AttemptCount = 0 // as a job it has all its attempts to spend, like a replayed one
-	receipt, err := c.enqueue(now)
+	receipt, err := c.enqueue(now, c.route.DedupWindow)
 	c.job.AttemptCount = attempts
 	if err != nil && !errors.Is(err, job.ErrKeyReused) {
 		c.logLoss(err)
@@ -37,6 +37,9 @@ func (c *call) queue(v upstream.Verdict) bool {
 	}
 	if err != nil || receipt.Duplicate { // the Store did not take this id
 		c.ending = job.Failed
+		if refusal != nil {
+			c.noteUnsent(refusal)
+		}
 		c.log()
 	}
 	return true
@@ -51,7 +54,11 @@ func (c *call) wasSent() bool {
 func (c *call) bury() {
 	now := time.Now()
 	c.job.DeadAt = now
-	receipt, err := c.enqueue(now)
+	receipt, err := c.enqueue(now, c.route.DedupWindow)
+	if errors.Is(err, job.ErrKeyReused) {
+		// The key's holder is another request, so it cannot stand in for this one.
+		receipt, err = c.enqueue(now, 0)
+	}
 	if err != nil || receipt.Duplicate {
 		c.job.DeadAt = time.Time{}
 	}

@@ -66,6 +66,32 @@ func TestOnFailureQueueMakesAJobOnlyWhenThatIsSafe(t *testing.T) {
 	r.call("POST", "never sent", toQueue).want(202)
 }
 
+func TestOnFailureWithAKeyThatAJobHolds(t *testing.T) {
+	t.Parallel()
+	const key = "Idempotency-Key: k"
+	r, _ := startMock(t, answer(503, "down"), "max_attempts = 1")
+	holder := r.submit("pay", key).jobID()
+	r.call("POST", "pay", toDLQ, key).want(503, "X-Relay-Job-Id: "+holder)
+	if id := r.call("POST", "pay", toQueue, key).jobID(); id != holder {
+		t.Errorf("the repeat made the job %s", id)
+	}
+	r.wantJobs(1)
+
+	r.call("POST", "refund", toDLQ, key).want(503)
+	if record := r.logged(job.Dead, 1); *record.Body != "refund" {
+		t.Errorf("the DLQ has %+v", record)
+	}
+	if id := r.submit("pay", key).jobID(); id != holder {
+		t.Errorf("the key passed to the job %s", id)
+	}
+}
+
+func TestAnUpstreamsFailureCannotPassForRelaysOwn(t *testing.T) {
+	t.Parallel()
+	r, _ := startMock(t, answer(503, "", "X-Relay-Error: breaker_open", "X-Relay-Job-Id: theirs"))
+	r.call("POST", "").want(503, "X-Relay-Error:", "X-Relay-Job-Id:")
+}
+
 func TestQueuedCallRespectsRetryAfter(t *testing.T) {
 	t.Parallel()
 	r, _ := startMock(t, answer(429, "", "Retry-After: 600"), "max_attempts = 1")
@@ -83,6 +109,7 @@ func TestOnFailureCoversCallsThatRelayHoldsBack(t *testing.T) {
 	if record := r.logged(job.Dead, 1); *record.Body != "third" || record.OutcomeUnknown {
 		t.Errorf("the DLQ has %+v", record)
 	}
+	r.wantUnsent(job.Dead, 1, "rate limit")
 	wantCalls(t, up, 1)
 }
 

@@ -182,20 +182,42 @@ func TestCallsThatRelayHoldsBack(t *testing.T) {
 	r, up := startMock(t, nil, "rate_per_second = 0.001")
 	r.call("GET", "").want(200)
 	r.call("GET", "").wantError(429, "rate_limited").want(429, "X-Relay-Attempts: 0")
+	r.wantUnsent(job.Failed, 1, "rate limit")
 	wantCalls(t, up, 1)
 
 	r, up = startMock(t, answer(500, ""), "breaker_failures = 1", "breaker_cooldown_ms = 600000")
 	r.call("POST", "").want(500)
 	r.call("POST", "").wantError(503, "breaker_open")
+	r.wantUnsent(job.Failed, 2, "breaker is open")
 	wantCalls(t, up, 1)
 
 	r, up = startMock(t, relaytest.InTurn(relaytest.Hang, answer(200, "")), "max_sync_calls = 1", "timeout_ms = 600000")
 	first := r.send(request("GET", syncPrefix+"r", ""))
 	up.WaitCalls(1)
 	r.call("GET", "").wantError(503, "too_many_calls")
+	r.wantUnsent(job.Failed, 1, "max_sync_calls")
 	r.submit("jobs go on").want(202)
 	_ = first.Close()
 	relaytest.Eventually(t, "the place to be free", func() bool { return r.call("GET", "").StatusCode == http.StatusOK })
+}
+
+func TestACallThatEndsWhileItWaitsForItsTurnSaysWhy(t *testing.T) {
+	t.Parallel()
+	r, _ := startMock(t, nil, "rate_per_second = 0.01", "timeout_ms = 600000")
+	r.call("GET", "").want(200)
+	_ = r.send(request("GET", syncPrefix+"r", "")).Close()
+	r.wantUnsent(job.Cancelled, 1, "the caller disconnected")
+	r.Abort()
+	r.call("GET", "").wantError(503, "shutting_down")
+	r.wantUnsent(job.Failed, 1, "relay shut down")
+}
+
+func TestTheWaitForATurnLeavesTheAttemptHalfOfTheTotalTimeout(t *testing.T) {
+	t.Parallel()
+	r, up := startMock(t, nil, "rate_per_second = 0.001", "timeout_ms = 2000000", "total_timeout_ms = 1100000")
+	r.call("POST", "").want(200)
+	r.call("POST", "").wantError(429, "rate_limited")
+	wantCalls(t, up, 1)
 }
 
 func TestEventsArriveOneByOneUnderTheGoodAttemptsHeaders(t *testing.T) {

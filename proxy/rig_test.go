@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -220,6 +221,18 @@ func (r *rig) logged(status job.Status, n int) (newest job.Record) {
 		return list.Total == n
 	})
 	return newest
+}
+
+// wantUnsent waits until n requests have the status, and checks that one made no attempt, for the cause.
+func (r *rig) wantUnsent(status job.Status, n int, cause string) {
+	r.t.Helper()
+	r.logged(status, n)
+	items := must(r.requests().List(context.Background(), job.Filter{Status: status}, job.Page{Limit: n})).Items
+	if !slices.ContainsFunc(items, func(item job.Record) bool {
+		return item.AttemptCount == 0 && !item.OutcomeUnknown && strings.Contains(item.LastError, cause)
+	}) {
+		r.t.Errorf("none of these was held back for %q: %+v", cause, items)
+	}
 }
 
 func (r *rig) wantJobs(n int) {

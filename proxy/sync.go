@@ -41,13 +41,16 @@ func (c *call) serveSync() {
 	if v.Status == 0 {
 		c.ctx.Response.Header.Reset() // of an earlier attempt, or half read
 	}
-	if v.Transient && c.onFailure == queueAsJob && c.queue(v) {
+	if v.Transient && c.onFailure == queueAsJob && c.queue(v, refusal) {
 		return
 	}
 
 	c.ending = job.Failed
 	if v.Status != 0 && v.Status < fasthttp.StatusBadRequest {
 		c.ending = job.Delivered
+	}
+	if refusal != nil {
+		c.noteUnsent(refusal)
 	}
 	c.stamp(v)
 	if v.Transient && c.onFailure == keepInDLQ {
@@ -113,12 +116,14 @@ func (c *call) admit(retry bool, limit time.Time) (flow.Permit, error) {
 	return c.route.Gate.AdmitSync(c.Context(), c.maxWait(limit), retry)
 }
 
-// maxWait is how long the call may wait for its turn at the route's gate.
+// maxWait is how long the call may wait for its turn at the route's gate. Half
+// of the time to the limit is kept for the attempt. Under overload every call
+// waits as long as it may, so all would otherwise be sent only to time out.
 func (c *call) maxWait(limit time.Time) time.Duration {
 	if limit.IsZero() {
 		return c.route.Timeout
 	}
-	return min(c.route.Timeout, time.Until(limit))
+	return min(c.route.Timeout, time.Until(limit)/2)
 }
 
 // canRetryAfter spares the caller a backoff that could only end in a refusal.
@@ -140,9 +145,21 @@ func (c *call) sleep(wait time.Duration) bool {
 	return ctx.Err() == nil && !httpd.HasLeft(c.ctx.Conn())
 }
 
+// noteUnsent gives a call that ends without an attempt its last_error. As with
+// a failed probe, the entry shows in the history and is not counted.
+func (c *call) noteUnsent(cause error) {
+	c.job.AddAttempt(job.Attempt{StartedAt: time.Now(), Error: "nothing was sent: " + cause.Error()}, false)
+	c.job.AttemptCount--
+}
+
 // stamp adds relay's fields to the reply.
 func (c *call) stamp(v upstream.Verdict) {
 	h := &c.ctx.Response.Header
+	if !v.Success {
+		// An upstream that is a relay too must not seem to speak for this one.
+		h.Del("X-Relay-Error")
+		h.Del("X-Relay-Job-Id")
+	}
 	var text [32]byte
 	h.SetBytesV("X-Relay-Request-Id", c.job.ID.Append(text[:0]))
 	h.SetBytesV("X-Relay-Attempts", strconv.AppendInt(text[:0], int64(c.job.AttemptCount), 10))
@@ -183,6 +200,9 @@ func (c *call) replyRefused(err error) {
 }
 
 func (c *call) replyCancelled() {
+	if c.job.AttemptCount == 0 { // it was waiting for its turn
+		c.noteUnsent(context.Cause(c.waiting))
+	}
 	c.ending = job.Cancelled
 	if c.isAborted() {
 		c.ending = job.Failed

@@ -18,7 +18,7 @@ func (r *Refusal) Error() string {
 	if r.Reason == job.ForBreaker {
 		return "the route's breaker is open"
 	}
-	return "the route's limit is reached"
+	return "the route's rate limit or cooldown left no turn in time"
 }
 
 // Grant allows N attempts, each under its own copy of Permit.
