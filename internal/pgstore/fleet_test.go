@@ -323,3 +323,40 @@ func TestImportKeepsEverythingAndCanBeRepeated(t *testing.T) {
 		t.Fatalf("Get = %+v, %v, want it delivered", record, err)
 	}
 }
+
+func TestLargeJobsAreClaimedAFewAtATime(t *testing.T) {
+	t.Parallel()
+	s := open(t, options(t))
+	for range 5 {
+		j := newJob("")
+		j.Body = make([]byte, 2<<20)
+		enqueue(t, s, j)
+	}
+	for _, want := range []int{2, 2, 1} {
+		must(t, s.Await(t.Context(), "mail"))
+		jobs, err := s.Claim(t.Context(), "mail", 32)
+		if err != nil || len(jobs) != want {
+			t.Fatalf("claimed %d jobs (%v), want %d", len(jobs), err, want)
+		}
+	}
+}
+
+func TestTheSweepKeepsTheQuotaWhenItSkipsATally(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	must(t, open(t, o).Close())
+	sweeper, writer := connect(t, o), connect(t, o)
+	// One job of 100 bytes waits. Another came through connection 2 and left through 3.
+	_, err := sweeper.Exec(t.Context(), `INSERT INTO tallies VALUES
+		(1, 'mail', 'queued', false, 1, 100), (2, 'mail', 'queued', false, 1, 900), (3, 'mail', 'queued', false, -1, -900)`)
+	must(t, err)
+	_, err = writer.Exec(t.Context(), `BEGIN; SELECT FROM tallies WHERE backend = 2 FOR UPDATE`)
+	must(t, err)
+	_, err = sweeper.Exec(t.Context(), `SELECT sweep(0)`)
+	must(t, err)
+	var used int
+	must(t, sweeper.QueryRow(t.Context(), `SELECT bytes FROM usage`).Scan(&used))
+	if used != 100 {
+		t.Errorf("%d bytes count against the quota, want 100", used)
+	}
+}

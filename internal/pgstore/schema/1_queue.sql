@@ -141,13 +141,18 @@ BEGIN
         FROM unnest('{f,t}'::boolean[]) kind);
 END $$;
 
+-- Returns up to n jobs, and stops at the one that passes 4 MiB: a claim too large
+-- to be read within the timeout would fail again and again, and block its route.
 CREATE FUNCTION lock_due(of_route text, of_again boolean, n integer) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     start timestamptz := front(of_route, of_again);
 BEGIN
     RETURN ARRAY(
-        SELECT id FROM jobs WHERE route = of_route AND again = of_again AND run_at BETWEEN start AND now()
-        ORDER BY run_at LIMIT n FOR UPDATE SKIP LOCKED);
+        SELECT id FROM (
+            SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS ahead FROM (
+                SELECT id, size FROM jobs WHERE route = of_route AND again = of_again AND run_at BETWEEN start AND now()
+                ORDER BY run_at LIMIT n FOR UPDATE SKIP LOCKED) locked) weighed
+        WHERE ahead < 4 << 20);
 END $$;
 
 -- Fresh jobs and those going again get half each, and what the other kind

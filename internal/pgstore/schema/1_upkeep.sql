@@ -82,7 +82,8 @@ BEGIN
     INSERT INTO tallies AS t
     SELECT 0, route, status, blocked, sum(count), sum(bytes) FROM folded GROUP BY route, status, blocked
     ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count, bytes = t.bytes + excluded.bytes;
-    DELETE FROM tallies WHERE backend = 0 AND count = 0;
+    -- While a row is skipped, the others can add up to bytes without jobs.
+    DELETE FROM tallies WHERE backend = 0 AND count = 0 AND bytes = 0;
 
     more := excess > step OR freed = step OR coalesce(cardinality(expired), 0) = step;
 END $$;
