@@ -32,13 +32,18 @@ const workPlanner = `SET plan_cache_mode = force_generic_plan; SET enable_seqsca
 const browsePlanner = `SET plan_cache_mode = force_custom_plan`
 
 // A password with a bare / ? or # ends the host early.
-var strayAt = regexp.MustCompile(`^[a-z]+://[^/?#]*[/?#].*@`)
+var strayAt = regexp.MustCompile(`^\s*[a-z]+://[^/?#]*[/?#].*@`)
+
+// pgx takes any other text for a list of settings, and may connect to the default server.
+var scheme = regexp.MustCompile(`^\s*postgres(ql)?://`)
 
 // isMisread reports whether some of the password may have been taken for the
-// name of a host, a database or a setting, all of which errors show.
+// name of a host, a user, a database or a setting, all of which errors show.
 func isMisread(url string, cfg *pgx.ConnConfig) bool {
 	names := cfg.Host + strings.Join(slices.Collect(maps.Keys(cfg.RuntimeParams)), "")
-	return strayAt.MatchString(url) || strings.Contains(names, "@")
+	return !scheme.MatchString(url) || strayAt.MatchString(url) || strings.Contains(names, "@") ||
+		strings.Contains(cfg.Host+cfg.User+cfg.Database, "=") || // as in /db&password=…
+		strings.Contains(cfg.User, ":") && cfg.Password == "" // USER:PASSWORD was encoded as one
 }
 
 func parseURL(o Options) (*pgxpool.Config, error) {

@@ -31,6 +31,7 @@ func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	o := options(t)
 	host := hostOf(t, o.URL)
+	_, port, _ := strings.Cut(host, ":")
 	for rawURL, want := range map[string]string{
 		"postgres://relay:hunter2@" + host + "/postgres":              "password authentication failed",
 		"postgres://relay:hunter2@" + host + "/postgres?sslmode=some": "is not valid",
@@ -38,6 +39,10 @@ func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"postgres://relay:hunter2%zz@" + host:                         "is not valid",
 		"postgres://" + host + "/hunter2@" + host:                     "percent-encode",
 		"pg://relay:hunter2@" + host + "/db?sslmode=disable":          "is not valid",
+		"postgres://relay%3Ahunter2@" + host:                          "is not valid",
+		"postgres://relay@" + host + "/db&password=hunter2":           "is not valid",
+		"postgres://" + host + "/db?user=relay;password=hunter2":      "is not valid",
+		"user=relay;password=hunter2 host=127.0.0.1 port=" + port:     "is not valid",
 		"relay:hunter2@" + host:                                       "is not valid",
 		strings.Replace(o.URL, "/postgres?", "/absent?", 1):           `"absent" does not exist`,
 	} {
