@@ -32,6 +32,7 @@ func (s *Store) Enqueue(_ context.Context, j *job.Job, quota job.Quota) (job.Rec
 	if err := s.intake.do(a, sizeOf(j)); err != nil {
 		return job.Receipt{}, err
 	}
+	const remedy = "let jobs drain, discard dead ones, or raise the limit"
 	var err error
 	switch a.verdict {
 	case "":
@@ -42,11 +43,11 @@ func (s *Store) Enqueue(_ context.Context, j *job.Job, quota job.Quota) (job.Rec
 	case "key_reused":
 		err = job.ErrKeyReused
 	case "max_route_bytes":
-		err = fmt.Errorf("%w: the route's waiting and dead jobs would pass its max_bytes (%d)", job.ErrQuota, quota.RouteBytes)
+		err = fmt.Errorf("%w: waiting and dead jobs would pass routes.%s.max_bytes (%d); %s", job.ErrQuota, j.Route, quota.RouteBytes, remedy)
 	case "max_keys":
-		err = fmt.Errorf("%w: storage.max_dedup_keys (%d) idempotency keys are held", job.ErrQuota, quota.DedupKeys)
+		err = fmt.Errorf("%w: storage.max_dedup_keys (%d) idempotency keys are in their window; shorten dedup_window_ms or raise the limit", job.ErrQuota, quota.DedupKeys)
 	default:
-		err = fmt.Errorf("%w: waiting and dead jobs would pass storage.max_bytes (%d)", job.ErrQuota, quota.TotalBytes)
+		err = fmt.Errorf("%w: waiting and dead jobs would pass storage.max_bytes (%d); %s", job.ErrQuota, quota.TotalBytes, remedy)
 	}
 	return job.Receipt{}, err
 }

@@ -285,8 +285,11 @@ func holdsQuotas(r *rig) {
 	r.fails(err, job.ErrNotFound)
 	r.ok(r.offer(r.job(big, on(other)), perRoute))
 	r.reopen()
-	r.fails(r.offer(r.job(big), total), job.ErrQuota)
-	r.fails(r.offer(r.job(big), perRoute), job.ErrQuota)
+	for key, quota := range map[string]job.Quota{"storage.max_bytes": total, "routes." + route + ".max_bytes": perRoute} {
+		err := r.offer(r.job(big), quota)
+		r.fails(err, job.ErrQuota)
+		r.equal("names "+key+" and a remedy: "+err.Error(), strings.Contains(err.Error(), key) && strings.Contains(err.Error(), "raise"), true)
+	}
 
 	r.deliver(waiting)
 	r.discard(only(buried), 1)
