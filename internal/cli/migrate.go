@@ -131,6 +131,9 @@ func moveJobs(ctx context.Context, cmd *cobra.Command, from *localstore.Store, t
 		return nil
 	})
 	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx) // a signal, which the store would word as an outage
+		}
 		return moved, fmt.Errorf("stopped after %s; nothing is lost, run relay migrate again: %w", progress(), err)
 	}
 	return moved, nil
