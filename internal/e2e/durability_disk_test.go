@@ -3,11 +3,13 @@ package e2e
 import (
 	"bufio"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -174,6 +176,35 @@ func TestAFullDisk(t *testing.T) {
 		r.Admin("POST", "/api/v1/dlq/discard", `{"all":true}`).Want(200)
 		up.WaitIDs(waitForIntake(t, r, "mail"))
 	})
+	// Each failure's record is larger than its job, so together they outgrow the reserve.
+	for name, attempts := range map[string]string{"retries": "max_attempts = 1000", "deaths": "max_attempts = 1"} {
+		t.Run("an outage's "+name+" leave room to deliver", func(t *testing.T) {
+			t.Parallel()
+			const jobs = 2500
+			var failures atomic.Int64
+			var over atomic.Bool
+			up := relaytest.NewUpstream(t, func(w http.ResponseWriter, req *http.Request) {
+				if req.Method == http.MethodPost && !over.Load() {
+					failures.Add(1)
+					http.Error(w, strings.Repeat("e", job.MaxResponseBytes), http.StatusServiceUnavailable)
+				}
+			})
+			disk := mountDisk(t, "-t", "tmpfs", "-o", "size=24m", "tmpfs")
+			r := relayOnDisk(t, disk, up.Route("mail", attempts, "max_backoff_ms = 100"))
+			r.Pause("mail")
+			for range jobs {
+				r.Submit("mail", "small")
+			}
+			fillWithJobs(t, r, "mail")
+			r.Resume("mail")
+			relaytest.Eventually(t, "the outage to take its toll", func() bool {
+				return failures.Load() >= jobs || r.Metric("relay_dlq_jobs") >= 700
+			})
+			over.Store(true)
+			relaytest.Eventually(t, "the queue to drain", func() bool { return r.Metric("relay_jobs_pending") == 0 })
+			up.WaitIDs(waitForIntake(t, r, "mail"))
+		})
+	}
 	t.Run("another program fills it", func(t *testing.T) {
 		r, up, disk := start(t)
 		r.Pause("mail")

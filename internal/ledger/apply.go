@@ -96,18 +96,18 @@ func (l *Ledger) remove(slot Slot) {
 // live until its end is durable.
 func (l *Ledger) hide(e *Entry) {
 	if e.Phase != Ended {
-		l.routeBytes[e.route] -= e.bytes()
+		l.routeBytes[e.route] -= e.Bytes()
 		e.Phase = Ended
 	}
 }
 
 // relocate says that e's records are now these.
 func (l *Ledger) relocate(e *Entry, job, progress wal.Pos) {
-	before := e.bytes()
+	before := e.Bytes()
 	l.replace(&e.job, job)
 	l.replace(&e.progress, progress)
 	if e.Phase != Ended {
-		l.routeBytes[e.route] += e.bytes() - before
+		l.routeBytes[e.route] += e.Bytes() - before
 	}
 }
 

@@ -15,14 +15,14 @@ type Claim func(bytes int64, write func() error) error
 // any garbage is worth it. One goroutine at a time may call it.
 func (l *Ledger) Compact(short bool, claim Claim) (bool, error) {
 	oldest, sealed := l.log.Oldest()
-	total := l.log.Bytes()
 	l.Mu.Lock()
-	live, toCopy := l.liveBytes, l.live[oldest].bytes
+	live, garbage := l.usage()
+	toCopy, behind := l.live[oldest].bytes, l.IsBehind()
 	l.Mu.Unlock()
 
 	// All garbage may lie behind all live data. Starting at half leaves time to
 	// copy the latter before garbage outweighs it.
-	garbage, tolerated := total-live, live/2+2*l.SegmentSize
+	tolerated := live/2 + 2*l.SegmentSize
 	if short {
 		tolerated = l.SegmentSize / 16
 	}
@@ -37,10 +37,21 @@ func (l *Ledger) Compact(short bool, claim Claim) (bool, error) {
 	// Small batches keep the syncs that acknowledgements share short. Large
 	// ones are for when compaction is falling behind.
 	c := compaction{Ledger: l, batchBytes: l.SegmentSize / 32}
-	if garbage > tolerated+live/4+l.SegmentSize {
+	if behind {
 		c.batchBytes = l.SegmentSize
 	}
 	return true, claim(toCopy, func() error { return c.vacate(oldest) })
+}
+
+// IsBehind reports whether garbage is on its way to outweigh the live
+// data. Requires Mu, as does usage.
+func (l *Ledger) IsBehind() bool {
+	live, garbage := l.usage()
+	return garbage > live*3/4+3*l.SegmentSize
+}
+
+func (l *Ledger) usage() (live, garbage int64) {
+	return l.liveBytes, l.log.Bytes() - l.liveBytes
 }
 
 // compaction copies the live records of one segment to the tail.

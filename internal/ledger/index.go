@@ -77,7 +77,8 @@ func (e *Entry) Status() job.Status {
 	return job.Queued
 }
 
-func (e *Entry) bytes() int64 { return int64(e.job.Size) + int64(e.progress.Size) }
+// Bytes returns the size of the job's records.
+func (e *Entry) Bytes() int64 { return int64(e.job.Size) + int64(e.progress.Size) }
 
 // Slot is an entry's place in the index. It is the job's until the job is removed.
 type Slot = uint32

@@ -280,6 +280,10 @@ func (h *story) attempt() {
 		next.count, next.attempts = next.count+1, next.attempts+1
 		how := job.Settlement{Outcome: []job.Outcome{job.Succeed, job.Retry, job.Die}[h.rng.IntN(3)], Wait: 50 * time.Millisecond}
 		next.status = map[job.Outcome]job.Status{job.Succeed: job.Delivered, job.Retry: job.Queued, job.Die: job.Dead}[how.Outcome]
+		synctest.Wait() // so that no janitor ends a shortage before Settle
+		if how.Outcome == job.Retry && !h.folder.HasRoom() {
+			next = h.model.jobs[j.ID].now
+		}
 
 		var callback state
 		if how.Outcome != job.Retry && h.rng.IntN(4) == 0 {

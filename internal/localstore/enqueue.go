@@ -18,6 +18,7 @@ func (s *Store) Enqueue(_ context.Context, j *job.Job, quota job.Quota) (job.Rec
 	if !j.DeadAt.IsZero() {
 		l, status = s.dead.Ledger, job.Dead
 	}
+	s.pace.admit(ledger.Item{Job: j})
 	for {
 		err := s.add(l, j, quota)
 		if !errors.Is(err, errKeyHeld) {

@@ -13,9 +13,8 @@ const (
 
 // startJanitors starts the work that no caller waits for. Close stops it.
 func (s *Store) startJanitors(ctx context.Context) {
-	every := func(interval time.Duration, work func()) {
+	every := func(ticker *time.Ticker, work func()) {
 		s.janitors.Go(func() {
-			ticker := time.NewTicker(interval)
 			defer ticker.Stop()
 			for {
 				select {
@@ -28,9 +27,9 @@ func (s *Store) startJanitors(ctx context.Context) {
 		})
 	}
 	disk, compaction := s.reporter("storage"), s.reporter("compaction")
-	every(tendInterval, func() { disk(s.tend()) })
-	every(tendInterval, func() { compaction(s.compact(ctx)) })
-	every(expiryInterval, s.expireKeys)
+	every(time.NewTicker(tendInterval), func() { disk(s.tend()) })
+	every(s.compactions, func() { compaction(s.compact(ctx)) })
+	every(time.NewTicker(expiryInterval), s.expireKeys)
 }
 
 // reporter returns a function that logs when something starts and stops failing.
@@ -60,9 +59,40 @@ func (s *Store) tend() error {
 // trouble says why jobs cannot be accepted, or returns nil.
 func (s *Store) trouble() error { return cmp.Or(s.folder.Shortage(), s.queue.Err(), s.dead.Err()) }
 
+// countGarbage brings the next compaction forward once a segment's worth of
+// jobs has gone: large ones can pass the disk bound between two ticks. Requires mu.
+func (s *Store) countGarbage(bytes int64) {
+	if s.garbage += bytes; s.garbage >= s.segmentSize {
+		s.garbage = 0
+		s.compactions.Reset(tick)
+		if s.isBehind() {
+			s.pace.allow(0)
+		}
+	}
+}
+
+// isBehind requires mu.
+func (s *Store) isBehind() bool { return s.queue.IsBehind() || s.dead.IsBehind() }
+
+// paceIntake gives intake its share of one round of compaction. A segment takes
+// two rounds, to vacate and to drop. A byte let in for every eight copied fits
+// well in the quarter of the live data that is left to the bound.
+func (s *Store) paceIntake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isBehind() {
+		s.pace.allow(s.segmentSize / 16)
+	} else {
+		s.pace.lift()
+	}
+}
+
 // compact takes the ledgers in turn, so that one reserve serves both.
 func (s *Store) compact(ctx context.Context) error {
+	s.compactions.Reset(tendInterval)
+	defer s.pace.lift()
 	for {
+		s.paceIntake()
 		var failure error
 		worked := false
 		for _, l := range s.ledgers() {

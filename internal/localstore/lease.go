@@ -10,8 +10,12 @@ import (
 	"relay/wal"
 )
 
-// diskRetryDelay spaces the tries of work that a failing disk has put off.
-const diskRetryDelay = 100 * time.Millisecond
+const (
+	// diskRetryDelay spaces the tries of work that a failing disk has put off.
+	diskRetryDelay = 100 * time.Millisecond
+	// deathPatience is how long a death waits for room on a full disk.
+	deathPatience = 5 * time.Second
+)
 
 // Await implements job.Store.
 func (s *Store) Await(ctx context.Context, name string) error {
@@ -88,7 +92,7 @@ func (s *Store) Settle(ctx context.Context, j *job.Job, how job.Settlement) (err
 	// could keep the outcome and lose the callback.
 	if how.Callback != nil {
 		callback := newItem(how.Callback)
-		err = s.insist(ctx, callback, func() error { return s.queue.Add(callback, nil, nil) })
+		err = s.insist(ctx, how.Outcome, callback, func() error { return s.queue.Add(callback, nil, nil) })
 	}
 	if err == nil {
 		switch how.Outcome {
@@ -129,6 +133,12 @@ func (s *Store) finish(j *job.Job) error {
 }
 
 func (s *Store) retry(j *job.Job, wait time.Duration) error {
+	// A backlog's failed attempts would use up the released reserve, and leave
+	// no room to mark a delivery. So on a full disk they are not recorded.
+	if !s.folder.HasRoom() {
+		s.release(j.ID, max(wait, 10*diskRetryDelay))
+		return nil
+	}
 	due := time.Now().Add(wait)
 	j.Due = due
 	return s.queue.UpdateSoon(ledger.Item{Job: j, MaxWait: max(wait, time.Millisecond)}, func(slot ledger.Slot) {
@@ -139,16 +149,20 @@ func (s *Store) retry(j *job.Job, wait time.Duration) error {
 func (s *Store) bury(ctx context.Context, j *job.Job) error {
 	j.Due, j.DeadAt = time.Time{}, time.Now()
 	it := ledger.Item{Job: j, Version: uint32(j.Lease)}
-	return s.insist(ctx, it, func() error { return s.queue.Move([]ledger.Item{it}, s.dead.Ledger) })
+	return s.insist(ctx, job.Die, it, func() error { return s.queue.Move([]ledger.Item{it}, s.dead.Ledger) })
 }
 
 // insist tries to write an item until it works or ctx ends. Giving up would
 // mean attempting the job again; waiting instead slows the route to the pace at
-// which its outcomes can be recorded.
-func (s *Store) insist(ctx context.Context, it ledger.Item, write func() error) error {
-	for {
+// which its outcomes can be recorded. Only a death on a full disk gives up, since
+// its worker is needed for the deliveries that make room.
+func (s *Store) insist(ctx context.Context, outcome job.Outcome, it ledger.Item, write func() error) error {
+	for start := time.Now(); ; {
 		err := s.claimForCopy(it.Size(), write)
 		if err == nil || errors.Is(err, wal.ErrClosed) {
+			return err
+		}
+		if outcome == job.Die && !s.folder.HasRoom() && time.Since(start) > deathPatience {
 			return err
 		}
 		select {

@@ -4,7 +4,8 @@ import "relay/internal/datadir"
 
 // On a full disk the folder's reserve is released, and shared out so that the
 // store can always dig itself out: marks may use all of it, compaction all but
-// a margin, and deaths, replays and callbacks what compaction does not need.
+// a margin, deaths, replays and callbacks what compaction does not need, and
+// retries none.
 
 func (s *Store) onWriteFailure(err error) {
 	if datadir.IsFull(err) {

@@ -57,9 +57,13 @@ type Store struct {
 	largest  atomic.Int64 // record, as of the last holdBackSpace
 	pauseMu  sync.Mutex   // makes memory take pauses in the order the log does
 
+	compactions *time.Ticker
+	pace        pace
+
 	mu       sync.Mutex // guards both ledgers and the rest
 	routes   map[string]*route
 	incoming int64 // bytes admitted and not yet synced
+	garbage  int64 // bytes of the jobs removed since compaction was last called for
 	holders  map[job.Digest]holder
 	flights  map[job.Digest]*flight
 	lanes    *scheduler.Lanes
@@ -81,7 +85,9 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 	s := &Store{
 		Options: o, folder: f, routes: map[string]*route{}, lanes: scheduler.NewLanes(),
 		holders: map[job.Digest]holder{}, flights: map[job.Digest]*flight{},
+		compactions: time.NewTicker(tendInterval),
 	}
+	s.pace.changed.L = &s.pace.mu
 	s.clock.start(s.fireDue)
 	// Repairs need a little room. On a full disk, asking for it frees the reserve.
 	_ = f.Claim(o.segmentSize, 0, func() error { return nil })
@@ -137,6 +143,7 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clock.stop()
+	s.pace.lift()
 	return err
 }
 
@@ -157,6 +164,7 @@ func (s *Store) onExpose(l *ledger.Ledger, slot ledger.Slot) {
 
 // onRemove frees the keys of a job whose end is durable.
 func (s *Store) onRemove(l *ledger.Ledger, slot ledger.Slot) {
+	s.countGarbage(l.At(slot).Bytes())
 	keys := l.Keys(slot)
 	s.freeKey(l.At(slot).ID, keys.Dedup)
 	if l != s.queue || keys.Order == (job.Digest{}) {
