@@ -2,6 +2,8 @@ package admin
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 
 	"relay/internal/job"
 )
@@ -27,22 +29,25 @@ func (b *bulk) set(name string, value json.RawMessage) error {
 		}
 		return nil
 	case "ids":
-		if json.Unmarshal(value, &b.IDs) != nil || len(b.IDs) == 0 {
+		if json.Unmarshal(value, &b.IDs) != nil || len(b.IDs) == 0 || slices.Contains(b.IDs, job.ID{}) { // a null leaves the zero id
 			return invalid("ids must be a list of one or more ids, each a ULID of 26 letters and digits")
 		}
 		return nil
 	case "status_code":
+		if err := decodeField(name, value, new(int), "a number without quotes, such as 503, or 0 for no response"); err != nil {
+			return err
+		}
 		return setFilter(&b.Filter, name, string(value))
 	}
-	var text string
-	isText := json.Unmarshal(value, &text) == nil
-	if err := setFilter(&b.Filter, name, text); err != nil {
-		return err
+	if !slices.Contains(filterNames(), name) {
+		return invalid("%.40q is not known here; the fields are %s, ids, limit, dry_run and all, and for a replay rate_per_second and headers",
+			name, strings.Join(filterNames(), ", "))
 	}
-	if !isText || text == "" {
+	var text string
+	if json.Unmarshal(value, &text) != nil || text == "" {
 		return invalid("%s must be a string that is not empty; for no filter, leave it out", name)
 	}
-	return nil
+	return setFilter(&b.Filter, name, text)
 }
 
 func (b *bulk) setForReplay(name string, value json.RawMessage) error {

@@ -18,6 +18,10 @@ const (
 	maxFilterBytes  = 1024
 )
 
+func filterNames() []string {
+	return []string{"route", "status", "status_code", "since", "until", "dead_since", "dead_until", "q"}
+}
+
 // setFilter applies one filter, from a query or from the body of a bulk call.
 func setFilter(f *job.Filter, name, value string) (err error) {
 	if len(value) > maxFilterBytes || !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
@@ -47,7 +51,7 @@ func setFilter(f *job.Filter, name, value string) (err error) {
 	case "q":
 		f.Text = value
 	default:
-		return invalid("%.40q is not known here; the filters are route, status, status_code, since, until, dead_since, dead_until and q", name)
+		return invalid("%.40q is not known here; the filters are %s", name, strings.Join(filterNames(), ", "))
 	}
 	return err
 }

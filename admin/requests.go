@@ -94,8 +94,16 @@ func decodeHeaders(value json.RawMessage, edit *job.Edit) error {
 	if len(value) > maxHeaderBytes {
 		return invalid("headers must be at most %d bytes", maxHeaderBytes)
 	}
-	if err := decodeField("headers", value, &edit.Headers, "an object whose values are strings"); err != nil {
+	var headers map[string]*string // in a plain string a null would be "", which deletes the header
+	if err := decodeField("headers", value, &headers, "an object whose values are strings"); err != nil {
 		return err
+	}
+	edit.Headers = make(map[string]string, len(headers))
+	for name, text := range headers {
+		if text == nil {
+			return invalid(`headers: %.80q is null; give it a value, or "" to delete it`, name)
+		}
+		edit.Headers[name] = *text
 	}
 	if err := edit.Validate(); err != nil {
 		return invalid("%v", err)

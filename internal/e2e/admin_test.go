@@ -263,6 +263,7 @@ func TestAdminNeverTakesAMistakeInABulkCallForAll(t *testing.T) {
 			`"limit":0`, `"limit":-1`, `"limit":1.5`, `"limit":"1"`, `"ids":[]`, `"ids":null`, `"ids":["x"]`, `"q":""`,
 			`"status":"lost"`, `"status":"queued"`, `"status_code":"5xx"`, `"since":"today"`, `"dry_run":"true"`, `"dryrun":true`,
 			`"rate_per_second":0`, `"headers":{"Host":"x"}`, `"body":"x"`, `"cursor":"x"`,
+			`"ids":[null]`, `"headers":{"Authorization":null}`, `"status_code":"503"`,
 		} {
 			in.wantRefusal("POST", path, `{"all":true,`+fields+`}`, 400, "invalid_request")
 		}
