@@ -36,6 +36,10 @@ type client struct {
 }
 
 func newClient(cmd *cobra.Command) (*client, error) {
+	if cmd.Flag("server").Changed && flagText(cmd, "server") == "" {
+		// It is a script's unset variable, and the default may be another relay than the one meant.
+		return nil, usagef("--server is empty; give the admin port's URL, or leave it out for the local relay")
+	}
 	server := cmp.Or(flagText(cmd, "server"), os.Getenv("RELAY_SERVER"))
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSHandshakeTimeout: dialTimeout}
 	if server == "" {

@@ -34,6 +34,9 @@ func newSummaryCommand() *cobra.Command {
 			stop := startProgress(cmd, func() string { return "Counting" })
 			raw, err := c.get(cmd.Context(), "/api/v1/dlq/summary"+query(cmd), &reply)
 			stop()
+			if err == nil && len(reply.Items) == 0 {
+				err = c.checkRoute(cmd)
+			}
 			if err != nil {
 				return err
 			}

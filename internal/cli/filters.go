@@ -3,12 +3,14 @@ package cli
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"relay/admin"
 	"relay/internal/job"
 )
 
@@ -73,6 +75,20 @@ func query(cmd *cobra.Command) string {
 		values.Set(name, fmt.Sprint(value))
 	}
 	return "?" + values.Encode()
+}
+
+// checkRoute explains an empty result that is due to a misspelt --route, which
+// would otherwise read as good news.
+func (c *client) checkRoute(cmd *cobra.Command) error {
+	name := flagText(cmd, "route")
+	if name == "" {
+		return nil
+	}
+	routes, err := c.routes(cmd.Context())
+	if err != nil || slices.ContainsFunc(routes, func(r admin.Route) bool { return r.Name == name }) {
+		return err
+	}
+	return fmt.Errorf("no route is named %q; 'relay status' lists them", name)
 }
 
 // moment is a flag that takes a time or an age, and holds RFC 3339.

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -30,6 +31,9 @@ holds only the key's digest, so it is safe to commit.`,
   relay keygen on-call --admin`,
 		Args: oneArg("a name for the key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flag("route").Changed && (len(block.Routes) == 0 || slices.Contains(block.Routes, "")) {
+				return usagef("--route needs a route's name; for a key to every route, leave it out")
+			}
 			var key string
 			block.Name = args[0]
 			key, block.SHA256 = auth.NewKey()

@@ -24,6 +24,9 @@ func newListCommand(path, short, example string) *cobra.Command {
 			stop := startProgress(cmd, func() string { return "Searching" })
 			raw, err := c.get(cmd.Context(), path+query(cmd), &page)
 			stop()
+			if err == nil && page.Total == 0 {
+				err = c.checkRoute(cmd)
+			}
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -63,6 +64,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`
 		newStatusCommand(), newDLQCommand(), newRequestsCommand(), newRoutesCommand(), newReloadCommand(), newHealthCommand())
 	addGroup(root, "Work on a stopped relay's data folder:",
 		newVerifyCommand(), newMigrateCommand())
+
+	// Left to itself, cobra answers an unknown shell with its help and status 0,
+	// which a redirection would save as the script.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = needCommand
+	}
 	return root
 }
 
@@ -76,18 +84,17 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 
 // newParentCommand returns a command that only holds others.
 func newParentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name + " COMMAND", Short: short, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var names []string
-			for _, child := range children {
-				names = append(names, child.Name())
-			}
-			return usagef("%s needs one of the commands %v", name, names)
-		},
-	}
+	cmd := &cobra.Command{Use: name + " COMMAND", Short: short, Args: cobra.NoArgs, RunE: needCommand}
 	cmd.AddCommand(children...)
 	return cmd
+}
+
+func needCommand(parent *cobra.Command, _ []string) error {
+	var names []string
+	for _, child := range parent.Commands() {
+		names = append(names, child.Name())
+	}
+	return usagef("%s needs one of the commands %s", parent.Name(), strings.Join(names, ", "))
 }
 
 // failure is an error of a command that was used rightly. Every other error,

@@ -78,7 +78,9 @@ func TestCLIWalksThroughAnOutage(t *testing.T) {
 	for _, unset := range []string{"--route=", "--ids=", "--limit=0", "--q="} {
 		in.wantCLI(2, "dlq discard-all -y "+unset)
 	}
-	in.wantCLI(1, "dlq discard-all -y --route mial", `no route is named "mial"`)
+	for _, command := range []string{"dlq discard-all -y", "dlq summary", "dlq list", "requests list"} {
+		in.wantCLI(1, command+" --route mial", `no route is named "mial"`)
+	}
 	in.wantListed("/api/v1/dlq", invalid, dropped, third, second)
 
 	in.wantCLI(0, "dlq replay-all -y --status-code 503 --rate-per-second 100 -H X-Token:new", "Requeued 2 jobs")
@@ -91,7 +93,7 @@ func TestCLIWalksThroughAnOutage(t *testing.T) {
 		t.Errorf("discarded %d, want 1", got.Count)
 	}
 	in.wantCLI(0, "requests list --status DISCARDED", dropped, invalid)
-	in.wantCLI(0, "dlq list", "Nothing found")
+	in.wantCLI(0, "dlq list --route mail", "Nothing found")
 }
 
 func TestCLIEditsPausesCancelsAndReloads(t *testing.T) {
@@ -244,15 +246,19 @@ func TestCLIExits2OnWrongUsageAndHasHelp(t *testing.T) {
 	t.Parallel()
 	env := []string{"RELAY_SERVER=" + relaytest.FreeAddr(t)}
 	for line, want := range map[string]string{
-		"stauts":                   "status",
-		"dlq":                      "needs one of the commands",
-		"dlq replya":               "unknown command",
-		"dlq replay":               "a request's id",
-		"dlq inspect ../routes":    "is not an id",
-		"dlq list --since monday":  "an age such as 30m",
-		"status --bogus":           "unknown flag",
-		"status --server ftp://a/": "must be a URL",
-		"keygen":                   "a name for the key",
+		"stauts":                       "status",
+		"dlq":                          "needs one of the commands",
+		"dlq replya":                   "unknown command",
+		"dlq replay":                   "a request's id",
+		"dlq inspect ../routes":        "is not an id",
+		"dlq list --since monday":      "an age such as 30m",
+		"status --bogus":               "unknown flag",
+		"status --server ftp://a/":     "must be a URL",
+		"dlq discard-all -y --server=": "--server is empty",
+		"completion bsh":               "unknown command",
+		"keygen app --route=":          "needs a route's name",
+		"keygen app --route=a,":        "needs a route's name",
+		"keygen":                       "a name for the key",
 	} {
 		wantExit(t, relaytest.Run(t, env, strings.Fields(line)...), 2, want, "--help")
 	}
