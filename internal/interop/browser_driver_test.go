@@ -24,9 +24,9 @@ type browser struct {
 	base string
 }
 
-// openBrowser starts Chromium. An uncaught exception, or anything that the
-// content security policy had to stop, fails the test.
-func openBrowser(t *testing.T, r *relaytest.Relay) *browser {
+// startChromium starts a Chromium for t's subtests to share, since its start is
+// the dearest part of a test.
+func startChromium(t *testing.T) context.Context {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil {
@@ -36,9 +36,23 @@ func openBrowser(t *testing.T, r *relaytest.Relay) *browser {
 		chromedp.ExecPath(path), chromedp.WindowSize(1280, 1000), chromedp.DisableGPU,
 		chromedp.StartTimeout(relaytest.Patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0)) // Chromium will not start as root with it
+		chromedp.Flag("force-prefers-reduced-motion", true), // with no GPU, an animation keeps a core busy
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))      // Chromium will not start as root with it
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stopBrowser)
 	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Cleanup(closeTab)
+	if err := chromedp.Do(ctx); err != nil {
+		t.Fatal(err)
+	}
+	return ctx
+}
+
+// openBrowser opens a window with cookies of its own. An uncaught exception, or
+// anything that the content security policy had to stop, fails the test.
+func openBrowser(t *testing.T, chromium context.Context, r *relaytest.Relay) *browser {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewBrowserContext())
 
 	messages, drained := chromedp.Console(ctx), make(chan struct{})
 	go func() {
@@ -54,7 +68,6 @@ func openBrowser(t *testing.T, r *relaytest.Relay) *browser {
 	}()
 	t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
 		<-drained
 	})
 	return &browser{t: t, ctx: ctx, base: r.AdminURL}
@@ -85,7 +98,7 @@ func (b *browser) eval(expression string) string {
 // await waits until a JavaScript expression is true.
 func (b *browser) await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(relaytest.Patience); b.eval("Boolean("+expression+")") != "true"; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(relaytest.Patience); b.eval("Boolean("+expression+")") != "true"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("waited in vain for %s\nThe page says:\n%s", expression, b.eval("document.body.innerText"))
 		}

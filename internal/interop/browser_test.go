@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -13,8 +14,24 @@ import (
 	"relay/internal/relaytest"
 )
 
-func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
+func TestWebUI(t *testing.T) {
 	t.Parallel()
+	chromium := startChromium(t)
+	for name, test := range map[string]func(*testing.T, context.Context){
+		"OperatorSignsInAndReplaysFailures":    testOperatorSignsInAndReplaysFailures,
+		"BulkActionsTouchOnlyWhatWasConfirmed": testBulkActionsTouchOnlyWhatWasConfirmed,
+		"OperatorEditsPausesAndCancels":        testOperatorEditsPausesAndCancels,
+		"PagesShowPayloadsAsTextAndNoSecrets":  testPagesShowPayloadsAsTextAndNoSecrets,
+		"ChartsGetTheirRatesAndQuantilesRight": testChartsGetTheirRatesAndQuantilesRight,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, chromium)
+		})
+	}
+}
+
+func testOperatorSignsInAndReplaysFailures(t *testing.T, chromium context.Context) {
 	up := relaytest.NewUpstream(t, failWith(http.StatusServiceUnavailable, "down for maintenance"))
 	const key = "sr_live_browser_test"
 	r := relaytest.Start(t, fmt.Sprintf("[[api_keys]]\nname = 'test'\nsha256 = '%x'\nadmin = true\n", sha256.Sum256([]byte(key)))+
@@ -24,7 +41,7 @@ func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
 	delivered := r.Submit("fine", "{}")
 	r.WaitStatus(delivered, job.Delivered)
 	dead := submitDead(r, "mail", "first", "second", "third", "fourth")
-	b := openBrowser(t, r)
+	b := openBrowser(t, chromium, r)
 
 	b.visit("/ui/")
 	b.fill("password", "a guess\r")
@@ -73,8 +90,7 @@ func TestOperatorSignsInAndReplaysFailures(t *testing.T) {
 	b.see(dead[0], "DELIVERED")
 }
 
-func TestBulkActionsTouchOnlyWhatWasConfirmed(t *testing.T) {
-	t.Parallel()
+func testBulkActionsTouchOnlyWhatWasConfirmed(t *testing.T, chromium context.Context) {
 	up := relaytest.NewUpstream(t, func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/silent" {
 			panic(http.ErrAbortHandler)
@@ -86,7 +102,7 @@ func TestBulkActionsTouchOnlyWhatWasConfirmed(t *testing.T) {
 	r.Pause("late")
 	late := r.Submit("late", "late")
 	refused, silent := submitDead(r, "mail", "a", "b", "c"), submitDead(r, "mail/silent", "d")
-	b := openBrowser(t, r)
+	b := openBrowser(t, chromium, r)
 
 	b.visit("/ui/dlq")
 	b.see("500 Internal Server Error mail 3 0", "No response mail 1 1")
@@ -125,13 +141,12 @@ func TestBulkActionsTouchOnlyWhatWasConfirmed(t *testing.T) {
 	}
 }
 
-func TestOperatorEditsPausesAndCancels(t *testing.T) {
-	t.Parallel()
+func testOperatorEditsPausesAndCancels(t *testing.T, chromium context.Context) {
 	up := relaytest.NewUpstream(t, relaytest.Statuses(http.StatusUnprocessableEntity, http.StatusOK))
 	r := relaytest.Start(t, up.Route("mail", "max_attempts = 1"))
 	dead := r.Submit("mail", `{"to":"wrong","id":12345678901234567890}`, "Authorization: Bearer kept", "X-Old: 1")
 	r.WaitStatus(dead, job.Dead)
-	b := openBrowser(t, r)
+	b := openBrowser(t, chromium, r)
 
 	b.visit("/ui/requests/" + dead)
 	b.see(`"id": 12345678901234567890`)
@@ -170,8 +185,7 @@ func TestOperatorEditsPausesAndCancels(t *testing.T) {
 	b.see("relay did not answer")
 }
 
-func TestPagesShowPayloadsAsTextAndNoSecrets(t *testing.T) {
-	t.Parallel()
+func testPagesShowPayloadsAsTextAndNoSecrets(t *testing.T, chromium context.Context) {
 	const (
 		markup  = `<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>`
 		hostile = markup + "\x1b[2J\u202egnp.exe"
@@ -191,7 +205,7 @@ max_attempts = 1`, up.URL, relaytest.FreeAddr(t), secret))
 	binary := r.Submit("down?key="+secret, "\xff\x00<b>", secrets...)
 	r.WaitStatus(text, job.Dead)
 	r.WaitStatus(binary, job.Dead)
-	b := openBrowser(t, r)
+	b := openBrowser(t, chromium, r)
 
 	for _, page := range []struct {
 		path  string
@@ -234,9 +248,8 @@ max_attempts = 1`, up.URL, relaytest.FreeAddr(t), secret))
 	}
 }
 
-func TestChartsGetTheirRatesAndQuantilesRight(t *testing.T) {
-	t.Parallel()
-	b := openBrowser(t, relaytest.Start(t, ""))
+func testChartsGetTheirRatesAndQuantilesRight(t *testing.T, chromium context.Context) {
+	b := openBrowser(t, chromium, relaytest.Start(t, ""))
 	b.visit("/ui/")
 	b.see("No routes yet")
 	b.eval(`import("/ui/js/traffic.js").then(({ Traffic }) => {
