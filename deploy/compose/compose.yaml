@@ -12,7 +12,6 @@ services:
         condition: service_healthy
 
   relay:
-    image: relay
     build: ../..
     restart: unless-stopped
     environment:
