@@ -1,13 +1,23 @@
 # make test needs only Go and make. Tests that need more skip, and say what is missing.
+# make test RACE=true gives relay the race detector, which needs a C compiler.
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TESTFLAGS ?=
+RACE      ?= false
 FUZZTIME  ?= 2m
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+# Lint and tests run each module with the same flags, so that they share one compilation.
+PRODUCT = GOFLAGS="$$(go env GOFLAGS) -race=$(RACE)"
+
 # internal/interop is a module of its own, which keeps SDKs out of the product's go.mod.
-MODULES = . internal/interop
-BUILD   = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# They are far larger than relay, so they get no optimisation, debug data or race
+# detector. With RACE=true, the relay that they call still has the detector.
+LARGE   = anthropics openai stripe chromedp getkin
+CHEAPLY = $(foreach owner,$(LARGE),'-gcflags=github.com/$(owner)/...=-N -l -dwarf=false')
+INTEROP = cd internal/interop && RELAYTEST_RACE=$(RACE) GOFLAGS="$$(go env GOFLAGS) -race=false $(CHEAPLY)"
 
 .PHONY: build test soak fuzz bench dist image-test lint clean
 
@@ -15,10 +25,12 @@ build:
 	$(BUILD) -o bin/relay .
 
 # -count=1, because the test cache cannot see the source of the binary that tests build.
+# -vet=off, because that is lint's work.
 test:
-	@status=0; for module in $(MODULES); do \
-		go -C $$module test -count=1 $(TESTFLAGS) ./... || status=1; \
-	done; exit $$status
+	@status=0; \
+	$(PRODUCT) go test -count=1 -vet=off $(TESTFLAGS) ./... || status=1; \
+	$(INTEROP) go test -count=1 -vet=off $(TESTFLAGS) ./... || status=1; \
+	exit $$status
 
 soak:
 	go test ./internal/localstore -run Crash -soak -timeout 30m -v
@@ -36,13 +48,14 @@ fuzz:
 bench:
 	@go run ./internal/bench $(ARGS)
 
+# Running an example leaves a data folder beside it, which must not be shipped.
 dist:
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=relay_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/relay .; \
 		cp -R $(wildcard README.md LICENSE*) relay.toml docs examples deploy dist/$$name; \
-		tar -C dist --exclude .env -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+		tar -C dist --exclude .env --exclude data -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 
@@ -50,11 +63,11 @@ dist:
 image-test:
 	internal/e2e/image.sh
 
+# golangci-lint includes go vet's checks.
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	@set -e; for module in $(MODULES); do \
-		echo "lint $$module"; (cd $$module && go vet ./... && golangci-lint run ./...); \
-	done
+	@echo "lint ."; $(PRODUCT) golangci-lint run ./...
+	@echo "lint internal/interop"; $(INTEROP) golangci-lint run ./...
 
 clean:
 	rm -rf bin dist

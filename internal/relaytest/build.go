@@ -27,8 +27,8 @@ const (
 	rootVar   = "RELAYTEST_ROOT"
 )
 
-// Main builds relay once, with the race detector if the tests have it, and
-// runs the tests. Call it from TestMain.
+// Main builds relay once and runs the tests. Call it from TestMain. relay gets
+// the race detector if the tests have it, or if RELAYTEST_RACE is "true".
 func Main(m *testing.M) {
 	dir, err := os.MkdirTemp("", "relaytest")
 	if err == nil {
@@ -49,7 +49,8 @@ func build(binary string) error {
 		return fmt.Errorf("find the module relay: %w", err)
 	}
 	root := strings.TrimSpace(string(out))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprintf("-race=%t", hasRaceDetector()), "-o", binary, ".")
+	race := hasRaceDetector() || os.Getenv("RELAYTEST_RACE") == "true"
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", binary, ".")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build relay: %w\n%s", err, out)
