@@ -83,3 +83,18 @@ func TestFiguresAreSummedUpAndPrinted(t *testing.T) {
 		}
 	}
 }
+
+func TestGrowthTellsATrendFromASpike(t *testing.T) {
+	trend, spike := sample{10, 20, 30, 40, 50, 60}, sample{10, 10, 10, 10, 10, 900}
+	if trend.growth() != 30 || spike.growth() != 0 {
+		t.Errorf("growth is %v for a trend and %v for a spike, want 30 and 0", trend.growth(), spike.growth())
+	}
+}
+
+func TestPooledLatenciesShowAStallInOneRound(t *testing.T) {
+	calm := result{latencies: durations{time.Millisecond}}
+	rounds := series{calm, {latencies: durations{time.Second}}, calm}
+	if median, pooled := rounds.latency(99).median(), rounds.pooled().percentile(99); median != 1 || pooled != 1000 {
+		t.Errorf("p99 is %v ms in the median round and %v ms in all, want 1 and 1000", median, pooled)
+	}
+}

@@ -24,6 +24,13 @@ func (b *bench) printMachine() {
 		strings.TrimSpace(string(kernel)), filesystem, runtime.Version())
 	b.note("A figure is the median of its rounds (%d of %v, unless stated), with the least and the most in brackets. Bodies are 1 KiB unless stated.",
 		b.rounds, b.round)
+	b.note("relay has its default settings, with its request log and metrics on. No subject checks a key: relay is in Dev Mode.")
+	if settings := runtimeSettings(); len(settings) > 0 {
+		b.note("**relay ran with `%s`, which is not its default.**", strings.Join(settings, " "))
+	}
+	if b.profileDir != "" {
+		b.note("**relay was being profiled, which slows it.**")
+	}
 	if filesystem == "tmpfs" {
 		b.note("**The data is in memory, where a sync is free.** Name a folder on a disk with `-dir`.")
 	}

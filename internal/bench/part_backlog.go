@@ -110,7 +110,7 @@ func (b *bench) drainBacklog(r *relay, held int) error {
 			return err
 		}
 		// A round in which the drain ended would flatter it.
-		if left = counts.Pending; left > 0 || len(during) == 0 {
+		if left = counts.Pending; left > 0 {
 			during = append(during, round)
 		}
 	}

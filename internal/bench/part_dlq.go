@@ -75,7 +75,7 @@ func (b *bench) timePages(r *relay, midway time.Time) error {
 			slowest = max(slowest, times.median())
 		}
 	}
-	b.under("the slowest filtered page of "+format(b.jobs)+" dead jobs", slowest, 200, " ms")
+	b.under("the slowest filtered page of "+format(b.jobs)+" dead jobs, text search apart", slowest, 200, " ms")
 	return nil
 }
 

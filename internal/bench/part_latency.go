@@ -87,13 +87,13 @@ func (b *bench) compactingRounds(r *relay) (series, error) {
 }
 
 func (b *bench) steadyTable() {
-	b.table("while", "rounds", "p50 ms", "p99 ms", "p99.9 ms", "the generator's own lateness, p99 ms")
+	b.table("while", "rounds", "p50 ms", "p99 ms", "p99.9 ms", "p99 of all rounds together", "the generator's own lateness, p99 ms")
 }
 
 func (b *bench) steadyRow(name string, s series) {
-	b.row(name, len(s), s.latency(50), s.latency(99), s.latency(99.9), s.lateness(99))
+	b.row(name, len(s), s.latency(50), s.latency(99), s.latency(99.9), s.pooled().percentile(99), s.lateness(99))
 }
 
 func (b *bench) diskRow(disk series) {
-	b.row("the disk alone: append and `fdatasync`", len(disk), disk.latency(50), disk.latency(99), disk.latency(99.9), "")
+	b.row("the disk alone: append and `fdatasync`", len(disk), disk.latency(50), disk.latency(99), disk.latency(99.9), disk.pooled().percentile(99), "")
 }

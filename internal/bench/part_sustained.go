@@ -24,7 +24,7 @@ func sustainedPart(b *bench) error {
 	slice := load{conns: 64, duration: b.sustain / sliceCount, count: int(b.sustain.Seconds()*200_000) / sliceCount}
 	b.note("64 connections for %v, with delivery running.", b.sustain)
 	b.table("after", "accepted a second", "delivered a second", "ACK p99 ms", "backlog")
-	var backlogs []int
+	var backlogs sample
 	var accepted, delivered int
 	var elapsed time.Duration
 	for range sliceCount {
@@ -36,15 +36,19 @@ func sustainedPart(b *bench) error {
 			return err
 		}
 		accepted, delivered, elapsed = accepted+round.count(), delivered+arrived, elapsed+round.elapsed
-		backlogs = append(backlogs, counts.Pending)
+		backlogs = append(backlogs, float64(counts.Pending))
 		b.row(elapsed.Round(100*time.Millisecond), round.perSecond(), float64(arrived)/round.elapsed.Seconds(), round.latencies.percentile(99), counts.Pending)
+	}
+	if delivered > accepted {
+		return fmt.Errorf("relay accepted %d jobs and made %d deliveries", accepted, delivered)
 	}
 
 	rate := float64(delivered) / elapsed.Seconds()
 	b.note("In all, %s accepted and %s delivered a second. With the route paused: %s accepted.",
 		number(float64(accepted)/elapsed.Seconds()), number(rate), format(paused.rate()))
 	b.atLeast("jobs accepted and delivered, against the paused ACK rate", rate/paused.rate().median(), 0.4, "×")
-	b.under("its largest backlog, in seconds of delivery", float64(slices.Max(backlogs))/rate, 1, " s")
+	b.under("its largest backlog, in seconds of delivery", slices.Max(backlogs)/rate, 1, " s")
+	b.under("that backlog's growth from the first half to the second", backlogs.growth()/rate, 0.1, " s")
 	return nil
 }
 

@@ -101,12 +101,7 @@ func (b *bench) launch(r *relay) (err error) {
 		return err
 	}
 	cmd := exec.Command(binary, "serve")
-	cmd.Dir, cmd.Env = r.dir, []string{"BENCH_PROFILER=" + r.profilerAddr.String()}
-	for _, name := range []string{"GOGC", "GOMEMLIMIT", "GOMAXPROCS", "GODEBUG"} { // for experiments
-		if value := os.Getenv(name); value != "" {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
+	cmd.Dir, cmd.Env = r.dir, append(runtimeSettings(), "BENCH_PROFILER="+r.profilerAddr.String())
 	if r.process, err = b.startProcess(cmd, r.admin); err != nil {
 		return err
 	}
@@ -114,6 +109,16 @@ func (b *bench) launch(r *relay) (err error) {
 		_, err := r.call(http.MethodGet, "/readyz", "")
 		return err == nil, r.checkRunning()
 	})
+}
+
+// runtimeSettings returns the part of the environment that relay is given, for experiments.
+func runtimeSettings() (env []string) {
+	for _, name := range []string{"GOGC", "GOMEMLIMIT", "GOMAXPROCS", "GODEBUG"} {
+		if value := os.Getenv(name); value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
 }
 
 func (r *relay) subject(e exchange) subject {

@@ -33,6 +33,9 @@ func (s sample) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// growth returns how far the median of the later half lies above that of the earlier half.
+func (s sample) growth() float64 { return s[len(s)/2:].median() - s[:len(s)/2].median() }
+
 // A series is one subject's rounds.
 type series []result
 
@@ -48,6 +51,15 @@ func (s series) rate() sample { return s.each(result.perSecond) }
 
 func (s series) latency(p float64) sample {
 	return s.each(func(r result) float64 { return r.latencies.percentile(p) })
+}
+
+// pooled returns the latencies of all rounds, in which a stall shows that the median round escapes.
+func (s series) pooled() (all durations) {
+	for _, r := range s {
+		all = append(all, r.latencies...)
+	}
+	slices.Sort(all)
+	return all
 }
 
 func (s series) lateness(p float64) sample {
