@@ -16,11 +16,11 @@
 //	file    = "RELAYREQ" version:u32 checksum:u32 record*
 //	record  = length:u32 checksum:u32 payload
 //	payload = id:16 route status last_status_code:int mode method path order_key
-//	          attempt_count:int outcome_unknown:int attempts:int attempt*
+//	          attempt_count:int outcome_unknown:1 attempt*
 //	attempt = number:int started_at_ms:int duration_ms:int status_code:int
 //	          error response_body
 //
-// An int is a zigzag varint, and every other field is an int that gives a length,
-// then that many bytes. A record's checksum starts from the low 32 bits of its
-// position, so bytes inside one record cannot pass for another.
+// An int is package codec's number, and a name with no type is its field. A
+// record's checksum starts from the low 32 bits of its position, so bytes inside
+// one record cannot pass for another.
 package history

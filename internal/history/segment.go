@@ -85,7 +85,7 @@ func (l *Log) indexRecords(start uint64, b []byte) (skipped int) {
 	for at := 0; at < len(b); {
 		pos := start + uint64(at)
 		if payload, ok := unframe(b[at:], pos); ok {
-			if facts, d := decodeFacts(payload); !d.bad {
+			if facts, _, ok := decodeFacts(payload); ok {
 				l.index.add(facts, pos, frameSize+len(payload))
 				at += frameSize + len(payload)
 				continue

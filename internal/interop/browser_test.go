@@ -67,7 +67,7 @@ func testOperatorSignsInAndReplaysFailures(t *testing.T, chromium context.Contex
 	if call := up.WaitCalls(9)[8]; call.ID() != dead[0] || call.Body != "first" {
 		t.Errorf("the upstream got %+v, want job %s", call, dead[0])
 	}
-	b.see("Replayed", "200 OK", "DELIVERED")
+	b.see("Requeued with all its attempts", "200 OK", "DELIVERED")
 
 	b.do(chromedp.Evaluate[chromedp.Void]("history.go(-2)"))
 	b.see("3 requests")

@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 
+	"relay/internal/codec"
 	"relay/internal/job"
 	"relay/wal"
 )
@@ -44,7 +45,7 @@ func (l *Ledger) load(id job.ID) (Item, Entry, error) {
 		}
 		it, err := rec.item()
 		if !e.IsDead() {
-			it.Due = fromMillis(e.AtMs) // which recovery may have brought forward
+			it.Due = codec.FromMillis(e.AtMs) // which recovery may have brought forward
 		}
 		return it, e, err
 	}

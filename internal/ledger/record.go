@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
+	"relay/internal/codec"
 	"relay/internal/job"
 	"relay/wal"
 )
@@ -84,13 +85,16 @@ func encodeJob(it Item, seq uint64) wal.Record {
 	}
 	r := wal.NewRecord(int(it.Size()))
 	r = binary.LittleEndian.AppendUint64(append(r, kindJob), seq)
-	r = appendNumber(append(r, it.ID[:]...), it.Version)
-	r = appendField(append(appendField(r, it.Route), traits), it.OrderKey)
+	r = codec.AppendNumber(append(r, it.ID[:]...), it.Version)
+	r = append(codec.AppendField(r, it.Route), traits)
+	r = codec.AppendField(r, it.OrderKey)
 	if traits&traitDedup != 0 {
-		r = appendNumber(append(append(r, it.Dedup.Key[:]...), it.Dedup.Content[:]...), ceilMillis(it.Dedup.Until))
+		r = append(append(r, it.Dedup.Key[:]...), it.Dedup.Content[:]...)
+		r = codec.AppendNumber(r, codec.CeilMillis(it.Dedup.Until))
 	}
 	r = appendProgress(r, it)
-	return appendField(appendField(appendField(appendField(r, it.Method), it.Path), it.Header), it.Body)
+	r = codec.AppendField(codec.AppendField(r, it.Method), it.Path)
+	return codec.AppendField(codec.AppendField(r, it.Header), it.Body)
 }
 
 // setSeq fills in the sequence number of an encoded job.
@@ -101,24 +105,11 @@ func encodeProgress(it Item) wal.Record {
 }
 
 func appendProgress(dst []byte, it Item) []byte {
-	var unknown byte
-	if it.OutcomeUnknown {
-		unknown = 1
-	}
-	dst = append(appendNumber(dst, it.AttemptCount), unknown)
-	dst = appendNumber(dst, ceilMillis(it.Due))
-	dst = appendNumber(dst, (it.MaxWait + time.Millisecond - 1).Milliseconds())
-	dst = appendNumber(dst, millis(it.DeadAt))
-	return appendField(appendNumber(dst, it.LastAttempt().StatusCode), encodeAttempts(it.Attempts))
-}
-
-func encodeAttempts(attempts []job.Attempt) (dst []byte) {
-	for _, a := range attempts {
-		dst = appendNumber(appendNumber(dst, a.Number), millis(a.StartedAt))
-		dst = appendNumber(appendNumber(dst, a.DurationMs), a.StatusCode)
-		dst = appendField(appendField(dst, a.Error), a.ResponseBody)
-	}
-	return dst
+	dst = codec.AppendBool(codec.AppendNumber(dst, it.AttemptCount), it.OutcomeUnknown)
+	dst = codec.AppendNumber(dst, codec.CeilMillis(it.Due))
+	dst = codec.AppendNumber(dst, (it.MaxWait + time.Millisecond - 1).Milliseconds())
+	dst = codec.AppendNumber(dst, codec.Millis(it.DeadAt))
+	return codec.AppendField(codec.AppendNumber(dst, it.LastAttempt().StatusCode), codec.AppendAttempts(nil, it.Attempts))
 }
 
 func encodeEnd(id job.ID, note *Note) wal.Record {
@@ -132,49 +123,49 @@ func encodeEnd(id job.ID, note *Note) wal.Record {
 func encodeNote(n Note) wal.Record { return appendNote(append(wal.NewRecord(64), kindNote), n) }
 
 func appendNote(dst []byte, n Note) []byte {
-	return appendField(appendNumber(append(append(dst, n.Kind), n.Key[:]...), ceilMillis(n.Until)), n.Value)
+	return codec.AppendField(codec.AppendNumber(append(append(dst, n.Kind), n.Key[:]...), codec.CeilMillis(n.Until)), n.Value)
 }
 
 func (rec *record) decode(payload []byte) error {
-	r := reader{rest: payload}
-	*rec = record{kind: r.byte()}
+	r := codec.Reader{Rest: payload}
+	*rec = record{kind: r.Byte()}
 	switch rec.kind {
 	case kindJob:
 		var seq [8]byte
-		r.fill(seq[:])
-		r.fill(rec.id[:])
-		rec.seq, rec.version = binary.LittleEndian.Uint64(seq[:]), uint32(r.number())
-		rec.route, rec.traits, rec.orderKey = r.field(), r.byte(), r.field()
+		r.Fill(seq[:])
+		r.Fill(rec.id[:])
+		rec.seq, rec.version = binary.LittleEndian.Uint64(seq[:]), uint32(r.Number())
+		rec.route, rec.traits, rec.orderKey = r.Field(), r.Byte(), r.Field()
 		if rec.traits&traitDedup != 0 {
-			r.fill(rec.dedup.Key[:])
-			r.fill(rec.dedup.Content[:])
-			rec.dedup.Until = fromMillis(r.number())
+			r.Fill(rec.dedup.Key[:])
+			r.Fill(rec.dedup.Content[:])
+			rec.dedup.Until = codec.FromMillis(r.Number())
 		}
 		rec.progress.decode(&r)
-		rec.method, rec.path, rec.header, rec.body = r.field(), r.field(), r.field(), r.field()
+		rec.method, rec.path, rec.header, rec.body = r.Field(), r.Field(), r.Field(), r.Field()
 	case kindProgress:
-		r.fill(rec.id[:])
+		r.Fill(rec.id[:])
 		rec.progress.decode(&r)
 	case kindEnd:
-		r.fill(rec.id[:])
-		rec.hasNote = len(r.rest) > 0
+		r.Fill(rec.id[:])
+		rec.hasNote = len(r.Rest) > 0
 	case kindNote:
 		rec.hasNote = true
 	default:
-		return errMalformed
+		return codec.ErrMalformed
 	}
 	if rec.hasNote {
-		rec.note.Kind = r.byte()
-		r.fill(rec.note.Key[:])
-		rec.note.Until, rec.note.Value = fromMillis(r.number()), r.field()
+		rec.note.Kind = r.Byte()
+		r.Fill(rec.note.Key[:])
+		rec.note.Until, rec.note.Value = codec.FromMillis(r.Number()), r.Field()
 	}
-	return r.finish()
+	return r.Finish()
 }
 
-func (p *progress) decode(r *reader) {
-	p.attemptCount, p.outcomeUnknown = r.number(), r.byte() != 0
-	p.dueMs, p.maxWaitMs, p.deadAtMs = r.number(), r.number(), r.number()
-	p.lastStatusCode, p.attempts = r.number(), r.field()
+func (p *progress) decode(r *codec.Reader) {
+	p.attemptCount, p.outcomeUnknown = r.Number(), r.Byte() != 0
+	p.dueMs, p.maxWaitMs, p.deadAtMs = r.Number(), r.Number(), r.Number()
+	p.lastStatusCode, p.attempts = r.Number(), r.Field()
 }
 
 // item builds the job of a job record. Its header and body point into the payload.
@@ -186,18 +177,13 @@ func (rec *record) item() (Item, error) {
 		OrderKey: string(rec.orderKey), Dedup: rec.dedup, IsCallback: rec.traits&traitCallback != 0,
 		Progress: job.Progress{
 			AttemptCount: int(p.attemptCount), OutcomeUnknown: p.outcomeUnknown,
-			Due: fromMillis(p.dueMs), DeadAt: fromMillis(p.deadAtMs),
+			Due: codec.FromMillis(p.dueMs), DeadAt: codec.FromMillis(p.deadAtMs),
 		},
 	}
 	if rec.traits&traitSync != 0 {
 		j.Mode = job.Sync
 	}
-	r := reader{rest: p.attempts}
-	for len(r.rest) > 0 {
-		j.Attempts = append(j.Attempts, job.Attempt{
-			Number: int(r.number()), StartedAt: fromMillis(r.number()), DurationMs: r.number(),
-			StatusCode: int(r.number()), Error: string(r.field()), ResponseBody: string(r.field()),
-		})
-	}
-	return Item{j, rec.version, time.Duration(p.maxWaitMs) * time.Millisecond}, r.finish()
+	r := codec.Reader{Rest: p.attempts}
+	j.Attempts = r.Attempts()
+	return Item{j, rec.version, time.Duration(p.maxWaitMs) * time.Millisecond}, r.Finish()
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -191,6 +192,9 @@ func (s *Store) ledgers() [2]*ledger.Ledger { return [2]*ledger.Ledger{s.queue, 
 func unavailable(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("%s: %w", failed.Op, failed.Err) // the path is for relay's log, not for callers
 	}
 	return fmt.Errorf("%w: %w", job.ErrUnavailable, err)
 }

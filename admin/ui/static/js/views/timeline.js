@@ -11,13 +11,14 @@ import { textBlock } from "../payload.js";
 /** @param {RequestRecord} record */
 export function timeline(record) {
   const attempts = record.attempts ?? [];
-  // Numbers start again at 1 after a replay, which is the only trace that it leaves.
-  const replayed = () => step("accent", "Replayed");
+  // Numbers start again at 1 after a replay, which is the only trace that it leaves. So they do when a
+  // failed call becomes a job, and after a probe of the breaker, which is not counted.
+  const requeued = () => step("accent", "Requeued with all its attempts");
   return h("ol", { class: "timeline" },
     step("accent", record.mode === "sync" ? "Received" : "Accepted", localTime(record.created_at)),
     attempts[0]?.number > 1 && step("neutral", "Earlier attempts are no longer kept"),
-    attempts.map((attempt, i) => [i > 0 && attempt.number === 1 && replayed(), attemptStep(attempt)]),
-    attempts.length > 0 && record.attempt_count === 0 && replayed(),
+    attempts.map((attempt, i) => [i > 0 && attempt.number === 1 && requeued(), attemptStep(attempt)]),
+    attempts.length > 0 && record.attempt_count === 0 && ["queued", "delivering"].includes(record.status) && requeued(),
     lastStep(record));
 }
 
