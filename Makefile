@@ -63,11 +63,11 @@ dist:
 image-test:
 	internal/e2e/image.sh
 
-# golangci-lint includes go vet's checks.
+LINT = go vet ./... && golangci-lint run ./...
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	@echo "lint ."; $(PRODUCT) golangci-lint run ./...
-	@echo "lint internal/interop"; $(INTEROP) golangci-lint run ./...
+	@echo "lint ."; $(PRODUCT) sh -c '$(LINT)'
+	@echo "lint internal/interop"; $(INTEROP) sh -c '$(LINT)'
 
 clean:
 	rm -rf bin dist

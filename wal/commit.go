@@ -23,12 +23,14 @@ type Write struct {
 
 	// Done is told the records' places once they are synced, or that the write
 	// failed. Unless the disk failed twice over, a failed write left nothing.
-	// Done runs on the committing goroutine, in the log's order, and must not
+	// Done is called by the writer, in the log's order, and must not
 	// wait or keep at.
 	Done func(at []Pos, err error)
 
 	// Lazy lets the write wait a few milliseconds for a sync that is needed anyway.
 	Lazy bool
+	// Attended promises a call of Attend right after Submit.
+	Attended bool
 	// Persistent keeps the write first in line through failures, until Close.
 	Persistent bool
 
@@ -53,13 +55,52 @@ func (l *Log) Submit(w *Write) error {
 	} else {
 		l.waiting = append(l.waiting, w)
 	}
-	wake := len(l.waiting) == 1 || !w.Lazy && !l.urgent
+	wake := !w.Lazy && !w.Attended && !l.urgent
 	l.urgent = l.urgent || !w.Lazy
+	if w.Lazy && len(l.waiting) == 1 {
+		l.timer.Reset(lazyDelay)
+	}
 	l.mu.Unlock()
 	if wake {
 		l.signal()
 	}
 	return nil
+}
+
+// Attend follows the Submit of an Attended write. If no batch is being
+// committed, the caller commits one itself, which saves a lone writer two
+// switches of goroutine. Whatever is left goes to the log's own goroutine.
+func (l *Log) Attend() {
+	select {
+	case l.writer <- struct{}{}:
+		if l.take() {
+			l.commit()
+		}
+		l.letGo()
+	default: // the holder looks for more work after it has let go
+	}
+}
+
+// letGo unlocks the writer, and passes on what came too late for its last batch.
+func (l *Log) letGo() {
+	<-l.writer
+	l.mu.Lock()
+	urgent := l.urgent
+	l.mu.Unlock()
+	if urgent {
+		l.signal()
+	}
+}
+
+// hurry is what the timer runs: it ends the wait of Lazy and Persistent writes.
+func (l *Log) hurry() {
+	l.mu.Lock()
+	l.urgent = len(l.waiting) > 0
+	urgent := l.urgent
+	l.mu.Unlock()
+	if urgent {
+		l.signal()
+	}
 }
 
 // Commit submits w and waits for its Done, which may be nil.
@@ -98,58 +139,39 @@ func (l *Log) signal() {
 	}
 }
 
-// batch is the committing goroutine's scratch space.
+// batch is the writer's scratch space.
 type batch struct {
 	writes  []*Write
 	records []Record
 	at      []Pos
 }
 
+// commitLoop commits the writes that nobody attends to.
 func (l *Log) commitLoop() {
 	defer close(l.done)
-	var b batch
-	timer := time.NewTimer(time.Hour)
-	timer.Stop()
-	for timing, written := false, false; ; {
-		overdue := false
+	for {
 		select {
 		case <-l.wake:
-		case <-timer.C:
-			timing, overdue = false, true
-		}
-		for l.take(&b, overdue) {
-			l.commit(&b)
-			written, overdue = true, false
-			if timing {
-				timer.Stop()
-				timing = false
-			}
-		}
-
-		l.mu.Lock()
-		idle, closing, delay := len(l.waiting) == 0, l.closing, lazyDelay
-		if l.err != nil {
-			delay = retryDelay
-		}
-		l.mu.Unlock()
-		if closing {
-			l.finish(&b, written)
+		case <-l.stop:
+			l.finish()
 			return
 		}
-		if !idle && !timing {
-			timer.Reset(delay)
-			timing = true
+		l.writer <- struct{}{}
+		// Goroutines that are about to submit go first, and share the sync.
+		for runtime.Gosched(); l.take(); runtime.Gosched() {
+			l.commit()
 		}
+		l.letGo()
 	}
 }
 
-// take moves the next batch into b, if one is called for.
-func (l *Log) take(b *batch, overdue bool) bool {
-	// Goroutines that are about to submit go first, and share this sync.
-	runtime.Gosched()
+// take moves the next batch into l.batch, if one is called for. It requires
+// l.writer, as does all that follows but finish.
+func (l *Log) take() bool {
+	b := &l.batch
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == 0 || !l.urgent && !overdue {
+	if len(l.waiting) == 0 || !l.urgent && !l.closing {
 		return false
 	}
 	n := 0
@@ -167,7 +189,9 @@ func (l *Log) take(b *batch, overdue bool) bool {
 	return true
 }
 
-func (l *Log) commit(b *batch) {
+func (l *Log) commit() {
+	b := &l.batch
+	l.written = true
 	defer func() {
 		clear(b.writes)
 		clear(b.records)
@@ -178,10 +202,11 @@ func (l *Log) commit(b *batch) {
 	}
 	at := b.at
 	for _, w := range b.writes {
-		w.Done(at[:len(w.Records)], nil)
-		at = at[len(w.Records):]
+		n := len(w.Records)
+		w.Done(at[:n], nil)
+		at = at[n:]
 	}
-	if l.settled != l.tail.ordinal { // only this goroutine changes it
+	if l.settled != l.tail.ordinal { // only the writer changes it
 		l.settle()
 	}
 }
@@ -265,6 +290,7 @@ func (l *Log) fail(writes []*Write, err error) {
 		}
 	}
 	l.waiting, l.urgent, l.err = kept, false, err
+	l.timer.Reset(retryDelay)
 	l.mu.Unlock()
 	for _, w := range failed {
 		w.Done(nil, err)
@@ -272,14 +298,16 @@ func (l *Log) fail(writes []*Write, err error) {
 }
 
 // finish commits what is left, then a checkpoint if anything was written.
-func (l *Log) finish(b *batch, written bool) {
-	for l.take(b, true) {
-		l.commit(b)
-		written = true
+func (l *Log) finish() {
+	l.writer <- struct{}{} // for good
+	for l.take() {
+		l.commit()
 	}
-	if written {
-		b.writes = []*Write{{Records: []Record{newCheckpoint()}, Done: func([]Pos, error) {}}}
-		l.commit(b)
+	if l.written {
+		l.batch.writes = []*Write{{Records: []Record{newCheckpoint()}, Done: func([]Pos, error) {}}}
+		l.commit()
+		_ = l.tail.trim() // the next Open would do it too
 	}
 	l.tail.close()
+	l.timer.Stop()
 }

@@ -7,10 +7,11 @@
 // # Life cycle
 //
 // Open reads every segment, hands each intact record to the caller, repairs
-// what is not intact, and syncs. From then on one goroutine owns the tail: it
-// takes all the writes that are waiting, appends them as one batch, syncs once
-// and reports each record's position. The caller frees space by copying what
-// it still needs from the oldest segment and dropping it.
+// what is not intact, and syncs. From then on one writer at a time holds the
+// tail: it takes all the writes that are waiting, appends them as one batch,
+// syncs once and reports each record's position. The writer is the log's own
+// goroutine, or a caller that finds the log idle. The caller frees space by
+// copying what it still needs from the oldest segment and dropping it.
 //
 // # Bytes on disk
 //
@@ -24,6 +25,10 @@
 //	byte     frame type: 1 record, 2 checkpoint, 3 patch
 //	uint32   how much of this segment had been synced when the frame was written
 //	...      payload
+//
+// While a log is open, its newest segment may end in zeros, written ahead so
+// that a sync need not record a new size. They are cut off when the segment is
+// sealed, at Close, and after a crash.
 //
 // The marker is random and is kept in the file MARKER too. Past damage, a scan
 // searches for it to find the next frame; no payload can pass for a frame,

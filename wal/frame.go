@@ -42,6 +42,14 @@ func NewRecord(size int) Record {
 	return r
 }
 
+// Reuse is NewRecord in r's memory, if that is enough.
+func (r Record) Reuse(size int) Record {
+	if cap(r) < headerSize+size {
+		return NewRecord(size)
+	}
+	return r[:headerSize]
+}
+
 func newCheckpoint() Record {
 	r := NewRecord(0)
 	r[typeAt] = byte(typeCheckpoint)

@@ -44,14 +44,22 @@ type Options struct {
 // goroutine at a time may scan and drop the oldest segment.
 type Log struct {
 	opts Options
-	tail tail
 
-	wake chan struct{} // a write is waiting, or closing is set
-	done chan struct{} // closed when the committing goroutine has ended
+	// writer is a lock that whoever commits holds across I/O, and guards the next
+	// three. It is a channel because simulated time stands still for a mutex.
+	writer  chan struct{}
+	tail    tail
+	batch   batch
+	written bool
+
+	wake  chan struct{} // a write is urgent
+	stop  chan struct{} // closed when closing is set
+	timer *time.Timer   // runs hurry
+	done  chan struct{} // closed when commitLoop has ended
 
 	mu       sync.Mutex // guards the rest
 	waiting  []*Write
-	urgent   bool // some write in waiting is not Lazy
+	urgent   bool // some write in waiting should wait no longer
 	closing  bool
 	err      error     // of the last batch
 	segments []segment // oldest first; never empty
@@ -70,7 +78,10 @@ func Open(dir string, opts Options, visit Visitor) (*Log, Report, error) {
 	if opts.OnFailure == nil {
 		opts.OnFailure = func(error) {}
 	}
-	l := &Log{opts: opts, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l := &Log{
+		opts: opts, writer: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+	}
 	found, err := surveyLog(dir, visit)
 	if err == nil {
 		err = l.resume(dir, &found)
@@ -79,6 +90,7 @@ func Open(dir string, opts Options, visit Visitor) (*Log, Report, error) {
 		l.tail.close()
 		return nil, Report{}, fmt.Errorf("open the log in %s: %w", dir, err)
 	}
+	l.timer = time.AfterFunc(lazyDelay, l.hurry)
 	go l.commitLoop()
 	return l, found.Report, nil
 }
@@ -117,9 +129,11 @@ func (l *Log) resume(dir string, found *survey) error {
 // Close commits the writes that are waiting and releases the files.
 func (l *Log) Close() error {
 	l.mu.Lock()
-	l.closing = true
+	if !l.closing {
+		l.closing = true
+		close(l.stop)
+	}
 	l.mu.Unlock()
-	l.signal()
 	<-l.done
 	return l.Err()
 }

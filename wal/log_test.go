@@ -189,12 +189,39 @@ func TestTheLastRecordCutAtEveryByte(t *testing.T) {
 		dir := t.TempDir()
 		check(t, os.WriteFile(firstSegment(dir), data[:last.Offset+kept], 0o600))
 		l := open(t, dir, Options{})
-		if l.want("acknowledged"); len(l.report.Damage) > 0 || l.report.TornBytes != int64(kept) {
+		torn := bytes.TrimRight(data[last.Offset:][:kept], "\x00") // zeros at the end are not a write
+		if l.want("acknowledged"); len(l.report.Damage) > 0 || l.report.TornBytes != int64(len(torn)) {
 			t.Fatalf("with %d bytes kept: %+v", kept, l.report)
 		}
 		l.put("later")
 		check(t, l.Close())
 		open(t, dir, Options{}).want("acknowledged", "later")
+	}
+}
+
+func TestZerosWrittenAheadAreNeitherTornNorKept(t *testing.T) {
+	source, crashed := t.TempDir(), t.TempDir()
+	l := open(t, source, Options{})
+	last := l.put("first", "last")[1]
+	end := int64(last.Offset + last.Size)
+	size := func(dir string) int64 {
+		info, err := os.Stat(firstSegment(dir))
+		check(t, err)
+		return info.Size()
+	}
+	if size(source) <= end {
+		t.Fatalf("nothing was written ahead of byte %d", end)
+	}
+	check(t, os.CopyFS(crashed, os.DirFS(source)))
+	check(t, l.Rotate())
+
+	l = open(t, crashed, Options{})
+	l.want("first", "last")
+	if aside, _ := os.ReadDir(filepath.Join(crashed, damagedDir)); len(aside) > 0 || len(l.report.Damage) > 0 || l.report.TornBytes > 0 {
+		t.Fatalf("reported %+v, and kept %v aside", l.report, aside)
+	}
+	if size(source) != end || size(crashed) != end {
+		t.Fatalf("the sealed segment has %d bytes and the recovered one %d, want %d", size(source), size(crashed), end)
 	}
 }
 
@@ -252,10 +279,10 @@ func TestAHoleInTheLastBatchIsTornNotDamaged(t *testing.T) {
 func TestAPayloadCannotPassForARecord(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, Options{})
-	l.put("first")
+	first := l.put("first")[0]
 	copied, err := os.ReadFile(firstSegment(dir))
 	check(t, err)
-	at := l.put(string(copied))[0] // a whole frame, marker and all
+	at := l.put(string(copied[:first.Size]))[0] // a whole frame, marker and all
 	l.put("last")
 	check(t, l.Close())
 	check(t, Disk(nil).writeAt(firstSegment(dir), []byte{1}, int64(at.Offset)))

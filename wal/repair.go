@@ -69,13 +69,13 @@ func surveyLog(dir string, visit Visitor) (survey, error) {
 			return s, err
 		}
 		seg.size, s.marker, s.synced = int64(len(data)), found.marker, found.synced
-		s.judge(i, found)
+		s.judge(i, found, int64(len(bytes.TrimRight(data, "\x00"))))
 	}
 	return s, nil
 }
 
-// judge tells damage from torn writes in segment i.
-func (s *survey) judge(i int, found findings) {
+// judge tells damage from torn writes in segment i, which holds only zeros from blank on.
+func (s *survey) judge(i int, found findings, blank int64) {
 	seg, sealed := s.segments[i], i < len(s.segments)-1
 	if sealed && !found.patched {
 		// The next segment's name says how many frames this one had.
@@ -94,7 +94,7 @@ func (s *survey) judge(i int, found findings) {
 		if sealed || h.offset < found.synced {
 			s.Damage = append(s.Damage, Damage{seg.path, h.offset, h.size, h.frames})
 		} else {
-			s.TornBytes += h.size
+			s.TornBytes += max(0, min(h.size, blank-h.offset))
 		}
 		s.holes[i] = append(s.holes[i], h)
 	}

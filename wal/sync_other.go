@@ -6,5 +6,3 @@ import "os"
 
 // syncData makes f durable. On macOS, Go asks the drive to flush its cache too.
 func syncData(f *os.File) error { return f.Sync() }
-
-func preallocate(*os.File, int64, int64) {}

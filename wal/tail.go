@@ -8,7 +8,7 @@ import (
 	tidwall "github.com/tidwall/wal"
 )
 
-// tail is the writing end of a log. Only the committing goroutine uses it.
+// tail is the writing end of a log. Log.writer guards it.
 //
 // The library writes; syncing is done here, through a second descriptor. The
 // library gives no word when it starts a segment, so tail follows its rule:
@@ -21,11 +21,12 @@ type tail struct {
 	segment segment // the newest; its size counts only synced bytes
 	ordinal uint32  // of segment
 
-	lib       *tidwall.Log // nil from a failure until reopen succeeds
-	file      *os.File
-	next      uint64 // the library's number for the next frame
-	allocated int64
-	batch     tidwall.Batch
+	lib    *tidwall.Log // nil from a failure until reopen succeeds
+	file   *os.File
+	next   uint64 // the library's number for the next frame
+	zeroed int64  // the file holds zeros from its last frame up to here
+	zeros  []byte
+	batch  tidwall.Batch
 }
 
 // reopen cuts the log back to what is known to be synced, and opens it there.
@@ -47,13 +48,18 @@ func (t *tail) reopen() error {
 	if err := t.Disk.SyncDir(t.dir); err != nil {
 		return err
 	}
-	if err := t.Disk.truncate(t.segment.path, t.segment.size); err != nil {
-		return err
-	}
-	if err := t.Disk.sync(StepSync, t.segment.path); err != nil {
+	if err := t.trim(); err != nil {
 		return err
 	}
 	return t.open(t.segment)
+}
+
+// trim cuts off whatever follows the last synced frame.
+func (t *tail) trim() error {
+	if err := t.Disk.truncate(t.segment.path, t.segment.size); err != nil {
+		return err
+	}
+	return t.Disk.sync(StepSync, t.segment.path)
 }
 
 // open hands the directory, whose newest segment is s, to the library.
@@ -77,7 +83,7 @@ func (t *tail) open(s segment) (err error) {
 func (t *tail) follow(s segment) (err error) {
 	t.file.Close()
 	t.file, err = os.OpenFile(s.path, os.O_WRONLY, 0)
-	t.allocated = s.size
+	t.zeroed = s.size
 	return err
 }
 
@@ -85,6 +91,9 @@ func (t *tail) follow(s segment) (err error) {
 func (t *tail) rotate() error {
 	fresh := newSegment(t.dir, t.next)
 	t.close()
+	if err := t.trim(); err != nil {
+		return err
+	}
 	if err := t.Disk.WriteFile(fresh.path, nil); err != nil {
 		return err
 	}
@@ -118,10 +127,8 @@ func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) 
 	if next == t.next {
 		return nil, nil
 	}
-	if len(sealed) == 0 && s.size > t.allocated {
-		end := min(s.size+t.SegmentSize/16, t.SegmentSize)
-		preallocate(t.file, t.allocated, end-t.allocated)
-		t.allocated = end
+	if len(sealed) == 0 && s.size > t.zeroed {
+		t.zeroAhead(s.size)
 	}
 	// The library syncs each segment that it fills before it creates the next.
 	if err := t.Disk.run(StepWrite, t.segment.path, func() error { return t.lib.WriteBatch(&t.batch) }); err != nil {
@@ -131,8 +138,30 @@ func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) 
 		return nil, err
 	}
 	t.segment, t.next = s, next
-	t.ordinal += uint32(len(sealed))
+	if len(sealed) > 0 {
+		t.ordinal += uint32(len(sealed))
+		_ = t.lib.ClearCache() // of the sealed segment, which is never read through the library
+	}
 	return sealed, nil
+}
+
+// zeroAhead extends the file with zeros past end, where the batch at hand will
+// end. Batches that only overwrite them change neither the file's size nor its
+// block map, which spares each sync a second write and a wait for it.
+func (t *tail) zeroAhead(end int64) {
+	step := t.SegmentSize / 16
+	if end-t.segment.size > step/4 { // too few such batches would share the cost
+		return
+	}
+	t.zeroed = min(end+step, t.SegmentSize)
+	if t.zeros == nil {
+		t.zeros = make([]byte, step)
+	}
+	// The zeros are only for speed, and the batch's own write meets any fault.
+	_ = t.Disk.run(StepWrite, t.segment.path, func() error {
+		_, err := t.file.WriteAt(t.zeros[:t.zeroed-end], end)
+		return err
+	})
 }
 
 func (t *tail) sync(s segment, isNew bool) error {

@@ -32,14 +32,41 @@ func latencyPart(b *bench) error {
 		return err
 	}
 
+	controls, err := b.steadyControls(r)
+	if err != nil {
+		return err
+	}
+
 	b.steadyTable()
 	b.steadyRow("delivery running", plain)
 	b.steadyRow("through compaction", compacting)
+	for i, s := range controls.subjects {
+		b.steadyRow(s.name, controls.rounds[i])
+	}
 	b.diskRow(disk)
 	p99 := plain.latency(99).median()
 	b.under(fmt.Sprintf("ACK p99 at %s jobs a second (the disk's own: %s ms)", format(steadyRate), number(disk.latency(99).median())), p99, 2, " ms")
 	b.under("the same through compaction, against that", compacting.latency(99).median()/p99, 2, "×")
 	return nil
+}
+
+// steadyControls tell relay's share of the tail from the machine's: Redis at
+// the same rate, and relay at a fifth of it.
+func (b *bench) steadyControls(r *relay) (c contest, err error) {
+	if c.subjects, err = b.startPeer(redis(), redisExchange(kib)); err != nil {
+		return c, err
+	}
+	if c.rounds, err = b.alternate(c.subjects, "", b.rounds, b.steady()); err != nil {
+		return c, err
+	}
+	for i := range c.subjects {
+		c.subjects[i].name += " at the same rate, delivering nothing"
+	}
+	s, light := r.subject(jobExchange(kib, "live")), b.steady()
+	light.rate /= 5
+	s.name = fmt.Sprintf("delivery running, at %s a second", format(light.rate))
+	rounds, err := b.alternate([]subject{s}, "light", b.rounds, light)
+	return contest{append(c.subjects, s), append(c.rounds, rounds...)}, err
 }
 
 // steadyRounds alternates steady rounds on the route live with probes of the disk.

@@ -55,6 +55,19 @@ func exchange(t *testing.T, c net.Conn, text string) (statusAndCode, body string
 	return strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", resp.Header.Get("X-Relay-Error"))), string(must(io.ReadAll(resp.Body)))
 }
 
+func TestAConnectionThatHasSentNothingIsIdleNotStalled(t *testing.T) {
+	const readTimeout = 200 * time.Millisecond
+	c := connect(t, "127.0.0.1:0", readTimeout, echo(100))
+	_ = c.SetReadDeadline(time.Now().Add(3 * readTimeout))
+	if n, err := c.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("before any request, read %d bytes: %v", n, err)
+	}
+	_ = c.SetReadDeadline(time.Now().Add(time.Minute))
+	if status, body := exchange(t, c, post+"Content-Length: 2\r\n\r\nhi"); status != "200" || body != "hi" {
+		t.Fatalf("got %s %q", status, body)
+	}
+}
+
 const post = "POST / HTTP/1.1\r\nHost: h\r\n"
 
 func echo(limit int64) fasthttp.RequestHandler {

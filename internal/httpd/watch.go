@@ -19,10 +19,11 @@ var ErrClientLeft = errors.New("the caller disconnected")
 func Watch(parent context.Context, client net.Conn) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	done := make(chan struct{})
-	_ = client.SetReadDeadline(time.Time{}) // if the connection is closed, the wait says so
+	c := client.(*conn)
+	_ = c.setReadDeadlineNow(time.Time{}) // if the connection is closed, the wait says so
 	go func() {
 		defer close(done)
-		raw, err := client.(syscall.Conn).SyscallConn()
+		raw, err := c.SyscallConn()
 		if err == nil {
 			err = raw.Read(hungUp)
 		}
@@ -31,7 +32,7 @@ func Watch(parent context.Context, client net.Conn) (_ context.Context, stop fun
 		}
 	}()
 	return ctx, func() {
-		_ = client.SetReadDeadline(time.Unix(1, 0)) // fasthttp sets its own before it reads
+		_ = c.setReadDeadlineNow(time.Unix(1, 0)) // the next Read puts fasthttp's back
 		<-done
 		cancel(nil)
 	}

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"encoding/binary"
+	"maps"
 	"math/bits"
 
 	"relay/internal/job"
@@ -97,8 +99,27 @@ type index struct {
 	chunks []*chunk // nil where one is empty
 	open   int      // no chunk below this has room
 	spare  *chunk   // spares a queue that hovers at a chunk's edge an allocation per job
-	slots  map[job.ID]Slot
-	peak   int // the most that slots has held
+
+	// A job's slot is found by the last four bytes of its id, which takes less
+	// than half the memory that whole ids would. Few ids share them.
+	bySuffix map[uint32]Slot
+	clashes  map[job.ID]Slot
+	peak     int // the most that bySuffix has held
+}
+
+func newIndex() index { return index{bySuffix: map[uint32]Slot{}, clashes: map[job.ID]Slot{}} }
+
+func suffix(id job.ID) uint32 { return binary.LittleEndian.Uint32(id[12:]) }
+
+func (x *index) len() int { return len(x.bySuffix) + len(x.clashes) }
+
+// all yields every entry, in the order of their slots.
+func (x *index) all(yield func(Slot, *Entry) bool) {
+	for slot := range Slot(len(x.chunks) * chunkSize) {
+		if e := x.at(slot); e != nil && !yield(slot, e) {
+			return
+		}
+	}
 }
 
 func (x *index) at(slot Slot) *Entry {
@@ -110,7 +131,10 @@ func (x *index) at(slot Slot) *Entry {
 }
 
 func (x *index) find(id job.ID) (Slot, *Entry) {
-	slot, ok := x.slots[id]
+	slot, ok := x.bySuffix[suffix(id)]
+	if !ok || x.at(slot).ID != id {
+		slot, ok = x.clashes[id]
+	}
 	if !ok {
 		return 0, nil
 	}
@@ -140,33 +164,31 @@ func (x *index) add(id job.ID) (Slot, *Entry) {
 
 	slot, e := Slot(x.open*chunkSize+word*64+bit), &c.entries[word*64+bit]
 	*e = Entry{ID: id, Phase: Arriving}
-	if x.slots == nil {
-		x.slots = map[job.ID]Slot{}
+	if _, clash := x.bySuffix[suffix(id)]; clash {
+		x.clashes[id] = slot
+	} else {
+		x.bySuffix[suffix(id)] = slot
 	}
-	x.slots[id] = slot
-	x.peak = max(x.peak, len(x.slots))
+	x.peak = max(x.peak, len(x.bySuffix))
 	return slot, e
 }
 
 func (x *index) remove(slot Slot) {
 	n, i := int(slot/chunkSize), slot%chunkSize
 	c := x.chunks[n]
-	delete(x.slots, c.entries[i].ID)
+	id := c.entries[i].ID
+	if _, clash := x.clashes[id]; clash {
+		delete(x.clashes, id)
+	} else {
+		delete(x.bySuffix, suffix(id))
+	}
 	c.entries[i] = Entry{}
 	c.taken[i/64] &^= 1 << (i % 64)
 	x.open = min(x.open, n)
 	if c.used--; c.used == 0 {
 		x.chunks[n], x.spare = nil, c
 	}
-	if len(x.slots) == chunkSize && x.peak > 16*chunkSize { // a map never shrinks by itself
-		x.rebuildSlots()
+	if len(x.bySuffix) == chunkSize && x.peak > 16*chunkSize { // a map never shrinks by itself
+		x.bySuffix, x.peak = maps.Collect(maps.All(x.bySuffix)), chunkSize
 	}
-}
-
-func (x *index) rebuildSlots() {
-	slots := make(map[job.ID]Slot, len(x.slots))
-	for id, slot := range x.slots {
-		slots[id] = slot
-	}
-	x.slots, x.peak = slots, len(slots)
 }

@@ -34,7 +34,8 @@ type Keys struct {
 // Ledger is an open ledger.
 type Ledger struct {
 	Options
-	log *wal.Log
+	log       *wal.Log
+	additions sync.Pool
 
 	// Mu guards the rest.
 	index   index
@@ -59,7 +60,7 @@ type segmentUse struct {
 func newLedger(o Options) *Ledger {
 	o.SegmentSize = cmp.Or(o.SegmentSize, wal.DefaultSegmentSize)
 	return &Ledger{
-		Options: o, keys: map[Slot]Keys{}, notes: map[job.Digest]noteRef{},
+		Options: o, index: newIndex(), keys: map[Slot]Keys{}, notes: map[job.Digest]noteRef{},
 		routeIDs: map[string]uint32{}, live: map[uint32]segmentUse{},
 	}
 }
@@ -87,9 +88,9 @@ func Open(dir string, o Options) (*Ledger, error) {
 func Inspect(dir string) (map[job.ID]uint32, wal.Report, error) {
 	l := newLedger(Options{})
 	report, err := wal.Inspect(dir, l.recover)
-	versions := make(map[job.ID]uint32, len(l.index.slots))
-	for id, slot := range l.index.slots {
-		versions[id] = l.index.at(slot).Version
+	versions := make(map[job.ID]uint32, l.index.len())
+	for _, e := range l.index.all {
+		versions[e.ID] = e.Version
 	}
 	return versions, report, err
 }
@@ -125,11 +126,9 @@ func Reconcile(a, b *Ledger) {
 
 // exposeRecovered returns the jobs that have moved here but remain in other too.
 func (l *Ledger) exposeRecovered(other *Ledger) (moved []job.ID) {
-	slots := make([]Slot, 0, len(l.index.slots))
-	for slot := range Slot(len(l.index.chunks) * chunkSize) {
-		if l.index.at(slot) != nil {
-			slots = append(slots, slot)
-		}
+	slots := make([]Slot, 0, l.index.len())
+	for slot := range l.index.all {
+		slots = append(slots, slot)
 	}
 	slices.SortFunc(slots, func(a, b Slot) int { return cmp.Compare(l.At(a).Seq, l.At(b).Seq) })
 	for _, slot := range slots {
@@ -166,7 +165,7 @@ func (l *Ledger) At(slot Slot) *Entry { return l.index.at(slot) }
 func (l *Ledger) Find(id job.ID) (Slot, *Entry) { return l.index.find(id) }
 
 // Len returns the number of jobs. Requires Mu.
-func (l *Ledger) Len() int { return len(l.index.slots) }
+func (l *Ledger) Len() int { return l.index.len() }
 
 // Route returns the name of e's route. Requires Mu.
 func (l *Ledger) Route(e *Entry) string { return l.routeNames[e.route] }

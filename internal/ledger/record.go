@@ -73,6 +73,10 @@ type progress struct {
 }
 
 func encodeJob(it Item, seq uint64) wal.Record {
+	return appendJob(wal.NewRecord(int(it.Size())), it, seq)
+}
+
+func appendJob(r wal.Record, it Item, seq uint64) wal.Record {
 	var traits byte
 	if it.Mode == job.Sync {
 		traits |= traitSync
@@ -83,7 +87,6 @@ func encodeJob(it Item, seq uint64) wal.Record {
 	if !it.Dedup.IsZero() {
 		traits |= traitDedup
 	}
-	r := wal.NewRecord(int(it.Size()))
 	r = binary.LittleEndian.AppendUint64(append(r, kindJob), seq)
 	r = codec.AppendNumber(append(r, it.ID[:]...), it.Version)
 	r = append(codec.AppendField(r, it.Route), traits)

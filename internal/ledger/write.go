@@ -11,36 +11,65 @@ import (
 // it. If it does not, settled is called with Mu held and the write's result, at
 // the moment when the job is exposed or known to be lost. Both may be nil.
 func (l *Ledger) Add(it Item, admit func(size int64) error, settled func(size int64, err error)) error {
-	r := encodeJob(it, 0)
-	result := make(chan error, 1)
-	finish := func(err error) {
-		if settled != nil {
-			settled(r.Size(), err)
-		}
-		result <- err
-	}
-	w := &wal.Write{Records: []wal.Record{r}, Done: func(at []wal.Pos, err error) {
-		l.Mu.Lock()
-		defer l.Mu.Unlock()
-		if err == nil {
-			slot, _ := l.applyOwn(at[0], r)
-			l.expose(slot)
-		}
-		finish(err)
-	}}
+	a := l.newAddition()
+	defer a.recycle()
+	a.record[0], a.settled = appendJob(a.record[0].Reuse(int(it.Size())), it, 0), settled
 
 	l.Mu.Lock()
 	if admit != nil {
-		if err := admit(r.Size()); err != nil {
+		if err := admit(a.record[0].Size()); err != nil {
 			l.Mu.Unlock()
 			return err
 		}
 	}
-	if err := l.submitJobs(w); err != nil {
-		finish(err)
+	if err := l.submitJobs(&a.write); err != nil {
+		a.finish(err)
 	}
 	l.Mu.Unlock()
-	return <-result
+	l.log.Attend()
+	return <-a.result
+}
+
+// addition is the memory of one Add. It is pooled, since every 202 takes one.
+type addition struct {
+	*Ledger
+	write   wal.Write
+	record  [1]wal.Record
+	settled func(size int64, err error)
+	result  chan error
+}
+
+func (l *Ledger) newAddition() *addition {
+	a, _ := l.additions.Get().(*addition)
+	if a == nil {
+		a = &addition{Ledger: l, result: make(chan error, 1)}
+		a.write = wal.Write{Records: a.record[:], Attended: true, Done: a.done}
+	}
+	return a
+}
+
+func (a *addition) done(at []wal.Pos, err error) {
+	a.Mu.Lock()
+	defer a.Mu.Unlock()
+	if err == nil {
+		slot, _ := a.applyOwn(at[0], a.record[0])
+		a.expose(slot)
+	}
+	a.finish(err)
+}
+
+func (a *addition) finish(err error) {
+	if a.settled != nil {
+		a.settled(a.record[0].Size(), err)
+	}
+	a.result <- err
+}
+
+func (a *addition) recycle() {
+	const maxPooled = 128 << 10
+	if a.settled = nil; cap(a.record[0]) <= maxPooled {
+		a.additions.Put(a)
+	}
 }
 
 // submitJobs numbers w's job records and submits them. Requires Mu, which makes

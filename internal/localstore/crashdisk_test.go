@@ -126,7 +126,7 @@ func (d *crashDisk) fail(step wal.Step, name string, do func() error) {
 	before, err := os.Stat(path)
 	switch {
 	case step == wal.StepSync && !d.killed && err == nil:
-		d.lost[name] = [2]int{len(d.synced[name]), int(before.Size())}
+		d.lost[name] = [2]int{commonPrefix(d.synced[name], must(os.ReadFile(path))), int(before.Size())}
 	case step == wal.StepWrite && err == nil && !before.IsDir(): // a short write
 		if newer := d.newerSegments(name); d.write(name, do) == nil && slices.Equal(newer, d.newerSegments(name)) {
 			if grown := must(os.Stat(path)).Size() - before.Size(); grown > 0 {
@@ -134,6 +134,13 @@ func (d *crashDisk) fail(step wal.Step, name string, do func() error) {
 			}
 		}
 	}
+}
+
+func commonPrefix(a, b []byte) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
 }
 
 // write allows for the syncs that tidwall/wal makes by itself, of each segment that it fills.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"relay/internal/rawio"
 )
 
 const (
@@ -29,7 +31,7 @@ var (
 type conn struct {
 	socket *net.TCPConn
 	raw    syscall.RawConn
-	stream net.Conn // the socket, or TLS over it
+	stream io.ReadWriter // the socket, or TLS over it
 	reader *bufio.Reader
 
 	user      *Exchange
@@ -48,6 +50,9 @@ func newConn(socket *net.TCPConn, stream net.Conn) (*conn, error) {
 		return nil, errors.Join(err, socket.Close())
 	}
 	c := &conn{socket: socket, raw: raw, stream: stream}
+	if stream == net.Conn(socket) {
+		c.stream = rawio.New(socket, raw)
+	}
 	c.reader = bufio.NewReaderSize(c, readBufferBytes)
 	c.step = c.sendStep
 	return c, nil
@@ -71,16 +76,10 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// isSilent reports whether the peer has neither closed nor sent anything, as
-// it must have on an idle connection that is still good.
-func isSilent(fd uintptr) bool {
-	var one [1]byte
-	_, err := syscall.Read(int(fd), one[:]) // a byte that this consumes dooms the connection anyway
-	return err == syscall.EAGAIN
-}
-
+// isAlive tells whether an idle connection is still good. A byte that this
+// consumes dooms the connection anyway.
 func (c *conn) isAlive() (alive bool) {
-	_ = c.raw.Control(func(fd uintptr) { alive = isSilent(fd) })
+	_ = c.raw.Control(func(fd uintptr) { alive = rawio.IsSilent(fd) })
 	return alive
 }
 
@@ -107,7 +106,7 @@ func (c *conn) sendStep(fd uintptr) (done bool) {
 		return true
 	}
 	c.unsent, c.sendErr = nil, errStale
-	if isSilent(fd) {
+	if rawio.IsSilent(fd) {
 		_, c.sendErr = c.stream.Write(request)
 	}
 	return c.sendErr != nil
