@@ -138,7 +138,7 @@ func TestFleetSurvivesAKillAFreezeAndADatabaseCrash(t *testing.T) {
 		defer gate.Unlock()
 		relaytest.Eventually(t, "every relay to hold leases", func() bool { return held.Load() >= 12 })
 		killed.Kill()
-		frozen.Signal(syscall.SIGSTOP)
+		frozen.Freeze()
 	}()
 	if err := os.RemoveAll(killed.DataDir); err != nil {
 		t.Fatal(err)

@@ -168,6 +168,14 @@ func (r *Relay) Signal(sig syscall.Signal) {
 	must(r.t, r.cmd.Process.Signal(sig))
 }
 
+// Freeze sends SIGSTOP, and waits until every thread has obeyed.
+func (r *Relay) Freeze() {
+	r.t.Helper()
+	r.Signal(syscall.SIGSTOP)
+	_, err := syscall.Wait4(r.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(r.t, err)
+}
+
 // Hangup sends SIGHUP, which asks for a reload, and does not wait.
 func (r *Relay) Hangup() {
 	r.t.Helper()
