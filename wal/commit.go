@@ -306,7 +306,9 @@ func (l *Log) finish() {
 	if l.written {
 		l.batch.writes = []*Write{{Records: []Record{newCheckpoint()}, Done: func([]Pos, error) {}}}
 		l.commit()
-		_ = l.tail.trim() // the next Open would do it too
+		if l.tail.lib != nil { // else a failed batch may have left a newer segment, which must go first
+			_ = l.tail.trim() // the next Open would do it too
+		}
 	}
 	l.tail.close()
 	l.timer.Stop()

@@ -225,6 +225,29 @@ func TestZerosWrittenAheadAreNeitherTornNorKept(t *testing.T) {
 	}
 }
 
+func TestClosingOnAFailingDiskLeavesNoDamage(t *testing.T) {
+	dir := t.TempDir()
+	var failing atomic.Bool
+	l := open(t, dir, Options{SegmentSize: 100, Disk: func(step Step, _ string, do func() error) error {
+		if failing.Load() && (step == StepSync || step == StepRemove) {
+			return syscall.EIO
+		}
+		return do()
+	}})
+	l.put("acknowledged")
+	failing.Store(true)
+	fillsTheSegment := append(NewRecord(0), strings.Repeat("x", 100)...)
+	if err := l.Commit(Write{Records: []Record{fillsTheSegment}}); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("the write: %v", err)
+	}
+	if err := l.Close(); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("Close: %v", err)
+	}
+	if report := open(t, dir, Options{}).report; len(report.Damage) > 0 {
+		t.Fatalf("reported %+v", report)
+	}
+}
+
 func TestAFlippedBitCostsOnlyItsRecord(t *testing.T) {
 	source := t.TempDir()
 	l := open(t, source, Options{})
