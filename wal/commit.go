@@ -1,7 +1,9 @@
 package wal
 
 import (
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 )
@@ -73,11 +75,21 @@ func (l *Log) Submit(w *Write) error {
 func (l *Log) Attend() {
 	select {
 	case l.writer <- struct{}{}:
+		defer crashOnPanic()
 		if l.take() {
 			l.commit()
 		}
 		l.letGo()
 	default: // the holder looks for more work after it has let go
+	}
+}
+
+// crashOnPanic puts a panic out of reach of the caller's recover. The log cannot
+// go on from half a commit, and a restart is better than writers that wait for ever.
+func crashOnPanic() {
+	if cause := recover(); cause != nil {
+		go panic(fmt.Sprintf("%v\n\n%s", cause, debug.Stack()))
+		select {}
 	}
 }
 

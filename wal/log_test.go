@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -245,6 +246,22 @@ func TestClosingOnAFailingDiskLeavesNoDamage(t *testing.T) {
 	}
 	if report := open(t, dir, Options{}).report; len(report.Damage) > 0 {
 		t.Fatalf("reported %+v", report)
+	}
+}
+
+func TestAPanicInAnAttendedCommitEndsTheProcess(t *testing.T) {
+	if dir := os.Getenv("WAL_PANIC_IN"); dir != "" {
+		defer func() { _ = recover() }() // as an HTTP server does
+		l, _, err := Open(dir, Options{}, nil)
+		check(t, err)
+		check(t, l.Submit(&Write{Attended: true, Done: func([]Pos, error) { panic("a fault in Done") }}))
+		l.Attend()
+		return
+	}
+	child := exec.Command(os.Args[0], "-test.run", t.Name())
+	child.Env = append(os.Environ(), "WAL_PANIC_IN="+t.TempDir())
+	if out, err := child.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("panic: a fault in Done")) {
+		t.Fatalf("%v: %s", err, out)
 	}
 }
 

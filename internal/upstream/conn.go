@@ -31,7 +31,8 @@ var (
 type conn struct {
 	socket *net.TCPConn
 	raw    syscall.RawConn
-	stream io.ReadWriter // the socket, or TLS over it
+	stream net.Conn      // the socket, or TLS over it
+	direct io.ReadWriter // the stream, through rawio if it is the socket
 	reader *bufio.Reader
 
 	user      *Exchange
@@ -49,9 +50,9 @@ func newConn(socket *net.TCPConn, stream net.Conn) (*conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	c := &conn{socket: socket, raw: raw, stream: stream}
+	c := &conn{socket: socket, raw: raw, stream: stream, direct: stream}
 	if stream == net.Conn(socket) {
-		c.stream = rawio.New(socket, raw)
+		c.direct = rawio.New(socket, raw)
 	}
 	c.reader = bufio.NewReaderSize(c, readBufferBytes)
 	c.step = c.sendStep
@@ -67,10 +68,10 @@ func (c *conn) Read(p []byte) (int, error) {
 	if x.idleTimeout > 0 {
 		_ = c.socket.SetReadDeadline(time.Now().Add(x.idleTimeout))
 	}
-	n, err := c.stream.Read(p)
+	n, err := c.direct.Read(p)
 	if n == 0 && x.unwatch == nil && errors.Is(err, os.ErrDeadlineExceeded) {
 		x.watch() // the patience ran out, which is not yet the timeout
-		n, err = c.stream.Read(p)
+		n, err = c.direct.Read(p)
 	}
 	c.readErr = err
 	return n, err
@@ -107,7 +108,7 @@ func (c *conn) sendStep(fd uintptr) (done bool) {
 	}
 	c.unsent, c.sendErr = nil, errStale
 	if rawio.IsSilent(fd) {
-		_, c.sendErr = c.stream.Write(request)
+		_, c.sendErr = c.direct.Write(request)
 	}
 	return c.sendErr != nil
 }

@@ -189,14 +189,13 @@ func (x *Exchange) use(c *conn, now time.Time) {
 
 func (x *Exchange) write(large []byte) error {
 	x.sent = true
-	stream := x.conn.stream
 	if large == nil {
-		_, err := stream.Write(x.request)
+		_, err := x.conn.direct.Write(x.request)
 		return err
 	}
 	// The read's deadline ends the attempt, and Close then ends this write.
 	_ = x.conn.socket.SetWriteDeadline(time.Time{})
-	parts, upload := net.Buffers{x.request, large}, make(chan error, 1)
+	stream, parts, upload := x.conn.stream, net.Buffers{x.request, large}, make(chan error, 1)
 	x.upload = upload
 	go func() {
 		_, err := parts.WriteTo(stream)
