@@ -165,7 +165,7 @@ func testOperatorEditsPausesAndCancels(t *testing.T, chromium context.Context) {
 
 	b.visit("/ui/")
 	b.click("Pause mail")
-	b.see("Paused mail")
+	b.see("Paused mail. It accepts jobs and delivers none.")
 	waiting := r.Submit("mail", "later")
 	b.see("1 held by the pause")
 	b.await(`[...document.querySelectorAll(".legend dd")].every((value) => Number(value.innerText) >= 0)`) // the charts are live
