@@ -110,6 +110,22 @@ func TestTheLibraryKeepsEachSegmentInTheSameMemory(t *testing.T) {
 	}
 }
 
+func TestABatchThatFillsSegmentsStaysInThatMemory(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Options{SegmentSize: 4096})
+	var payloads []string
+	for i := range 200 {
+		payloads = append(payloads, fmt.Sprintf("%100d", i))
+	}
+	l.put(payloads...)
+	check(t, l.Close())
+	// The last segment is not full, so the end of the one before is still there.
+	if held := l.tail.buffer[:cap(l.tail.buffer)]; held[4000] == 0 || !bytes.Contains(held, []byte(payloads[199])) {
+		t.Error("the library made a buffer of its own")
+	}
+	open(t, dir, Options{SegmentSize: 4096}).want(payloads...)
+}
+
 func TestFilesArePrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "log")
 	open(t, dir, Options{SegmentSize: 50}).put(strings.Repeat("x", 60))

@@ -125,13 +125,11 @@ func (t *tail) rotate() error {
 func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) {
 	s, synced := t.segment, t.segment.size
 	next := t.next
-	t.batch.Clear()
 	for i, r := range records {
 		if r == nil {
 			continue
 		}
 		r.stamp(t.marker, s.number, s.size, synced)
-		t.batch.Write(next, r)
 		at[i] = Pos{t.ordinal + uint32(len(sealed)), uint32(s.size), uint32(r.Size())}
 		next++
 		if s.size += r.Size(); s.size >= t.SegmentSize {
@@ -145,23 +143,41 @@ func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) 
 	if len(sealed) == 0 && s.size > t.zeroed {
 		t.zeroAhead(s.size)
 	}
-	// The library syncs each segment that it fills before it creates the next.
-	if err := t.Disk.run(StepWrite, t.segment.path, func() error { return t.lib.WriteBatch(&t.batch) }); err != nil {
+	if err := t.Disk.run(StepWrite, t.segment.path, func() error { return t.write(records, at) }); err != nil {
 		return nil, err
 	}
 	if err := t.sync(s, len(sealed) > 0); err != nil {
 		return nil, err
 	}
 	t.segment, t.next = s, next
-	if len(sealed) > 0 {
-		t.ordinal += uint32(len(sealed))
-		_ = t.lib.ClearCache() // of the sealed segment, which is never read through the library
-		t.reuseBuffer()
-	}
+	t.ordinal += uint32(len(sealed))
 	return sealed, nil
 }
 
-// reuseBuffer gives the library's copy of a new segment the memory that the last one had.
+// write hands the library the stamped records, one segment's at a time. The library
+// syncs each segment that it fills before it creates the next.
+func (t *tail) write(records []Record, at []Pos) error {
+	t.batch.Clear()
+	next := t.next
+	for i, r := range records {
+		if r == nil {
+			continue
+		}
+		t.batch.Write(next, r)
+		next++
+		if int64(at[i].Offset)+r.Size() < t.SegmentSize {
+			continue
+		}
+		if err := t.lib.WriteBatch(&t.batch); err != nil {
+			return err
+		}
+		_ = t.lib.ClearCache() // of the sealed segment, which is never read through the library
+		t.reuseBuffer()
+	}
+	return t.lib.WriteBatch(&t.batch)
+}
+
+// reuseBuffer gives the library's copy of a new, empty segment the memory that the last one had.
 // The library grows each copy from nothing, which allocates five times a segment's size
 // and holds up a batch for milliseconds. It has no option for this, hence the reflection.
 func (t *tail) reuseBuffer() {
@@ -170,7 +186,7 @@ func (t *tail) reuseBuffer() {
 	}
 	segments := reflect.ValueOf(t.lib).Elem().FieldByName("segments")
 	held := (*[]byte)(segments.Index(segments.Len() - 1).Elem().FieldByName("ebuf").Addr().UnsafePointer())
-	*held = append(t.buffer, *held...)
+	*held = t.buffer
 }
 
 // zeroAhead extends the file with zeros past end, where the batch at hand will
