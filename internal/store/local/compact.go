@@ -3,6 +3,7 @@ package local
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"relay/internal/job"
 	"relay/internal/priority"
@@ -44,7 +45,8 @@ func (s *Store) compactOnce(l *journal, force bool) (bool, error) {
 	case !sealed:
 		return true, l.Rotate()
 	}
-	c := compaction{Store: s, log: l}
+	c := compaction{Store: s, log: l, copies: copyBuffers.Get().(*[]byte)}
+	defer copyBuffers.Put(c.copies)
 	c.setPace()
 	return true, s.withRoomForCompaction(toCopy, func() error { return c.vacate(oldest) })
 }
@@ -88,10 +90,15 @@ type compaction struct {
 	batchBytes int64
 	steps      priority.Steps
 
+	// The batch at hand.
 	records []wal.Record
 	sources []source
 	bytes   int64
+	copies  *[]byte // holds the records that are copied as they are
 }
+
+// copyBuffers keeps compaction from making as much garbage in memory as it copies.
+var copyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // setPace sizes the next batch. Small ones keep the syncs of new jobs short. While any log
 // is behind, compaction gives way to nothing: that log waits for its turn, and intake,
@@ -227,7 +234,14 @@ func (c *compaction) copyIfLive(at wal.Pos, payload []byte) error {
 		from.progress = e.Addition
 		return c.add(setSeq(appendJob(wal.NewRecord(it.size()), &it, c.Keys), rec.seq), from)
 	}
-	return c.add(append(wal.NewRecord(len(payload)), payload...), from)
+	return c.add(c.copyOf(payload), from)
+}
+
+// copyOf returns a record that is good until the next commit.
+func (c *compaction) copyOf(payload []byte) wal.Record {
+	start, size := len(*c.copies), wal.Overhead+len(payload)
+	*c.copies = slices.Grow(*c.copies, size)[:start+size]
+	return append(wal.RecordIn((*c.copies)[start:]), payload...)
 }
 
 func (c *compaction) add(r wal.Record, from source) error {
@@ -240,7 +254,7 @@ func (c *compaction) add(r wal.Record, from source) error {
 
 func (c *compaction) commit() error {
 	err := c.log.Commit(wal.Write{Records: c.records, Recheck: c.recheck, Done: c.adopt})
-	c.records, c.sources, c.bytes = c.records[:0], c.sources[:0], 0
+	c.records, c.sources, c.bytes, *c.copies = c.records[:0], c.sources[:0], 0, (*c.copies)[:0]
 	c.setPace()
 	return err
 }
