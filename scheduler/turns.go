@@ -10,12 +10,14 @@ import "container/heap"
 // Each call takes logarithmic time. The zero Turns is empty. T is whatever the
 // caller keeps for a partition.
 type Turns[T any] struct {
-	tenants map[string]*Turn[T]
+	tenants table[string, *Turn[T]]
 	ready   contenders[T] // the tenants that have a ready partition
 	clock   uint64        // orders ties
 }
 
-// Turn is a partition's standing. Turns keeps one for each tenant too.
+// Turn is a partition's standing, which the caller keeps within its own struct: with
+// many tenants, each object and pointer more is work for the garbage collector.
+// Turns keeps one for each tenant too.
 type Turn[T any] struct {
 	value  T
 	tenant *Turn[T]
@@ -28,29 +30,29 @@ type Turn[T any] struct {
 	name       string
 	partitions int
 	ready      contenders[T]
+	room       [1]*Turn[T] // holds ready, unless the tenant has more partitions
 }
 
 // InFlight returns how many of the partition's attempts have started and not ended.
 func (p *Turn[T]) InFlight() int { return p.inFlight }
 
-// Join adds one of a tenant's partitions. It is not ready yet.
-func (t *Turns[T]) Join(tenant string, value T) *Turn[T] {
+// Join adds one of a tenant's partitions, whose standing is then at p. It is not ready yet.
+func (t *Turns[T]) Join(p *Turn[T], name string, value T) {
 	t.clock++
-	if t.tenants[tenant] == nil {
-		if t.tenants == nil {
-			t.tenants = map[string]*Turn[T]{}
-		}
-		t.tenants[tenant] = &Turn[T]{name: tenant, servedAt: t.clock}
+	tenant := t.tenants.m[name]
+	if tenant == nil {
+		tenant = &Turn[T]{name: name, servedAt: t.clock}
+		tenant.ready = tenant.room[:0]
+		t.tenants.put(name, tenant)
 	}
-	p := &Turn[T]{value: value, tenant: t.tenants[tenant], servedAt: t.clock}
-	p.tenant.partitions++
-	return p
+	tenant.partitions++
+	*p = Turn[T]{value: value, tenant: tenant, servedAt: t.clock}
 }
 
 // Leave removes a partition that is not ready and has nothing in flight.
 func (t *Turns[T]) Leave(p *Turn[T]) {
 	if p.tenant.partitions--; p.tenant.partitions == 0 {
-		delete(t.tenants, p.tenant.name)
+		t.tenants.delete(p.tenant.name)
 	}
 }
 

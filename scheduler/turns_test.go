@@ -9,7 +9,8 @@ func TestTiesTakeTurns(t *testing.T) {
 	var turns Turns[string]
 	partitions := map[string]*Turn[string]{}
 	for _, name := range []string{"a1", "a2", "a3", "b1"} {
-		partitions[name] = turns.Join(name[:1], name)
+		partitions[name] = new(Turn[string])
+		turns.Join(partitions[name], name[:1], name)
 		turns.SetReady(partitions[name], true)
 	}
 	got := ""
@@ -33,7 +34,8 @@ func TestTheNextTurnHasTheFewestInFlight(t *testing.T) {
 		ofTenant   [tenants]int
 	)
 	for i := range partitions {
-		partitions[i] = turns.Join(string(rune('a'+i/each)), i)
+		partitions[i] = new(Turn[int])
+		turns.Join(partitions[i], string(rune('a'+i/each)), i)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {

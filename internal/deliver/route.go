@@ -34,8 +34,7 @@ type route struct {
 type partition struct {
 	job.Partition
 	route   *route
-	turn    *scheduler.Turn[*partition]
-	wake    func()      // for its limiter to call
+	turn    scheduler.Turn[*partition]
 	recheck *time.Timer // see recheckOwnRate
 
 	hasDue bool // as far as the store has told
@@ -79,8 +78,7 @@ func (r *route) markDue(name job.Partition) {
 	p := r.partitions[name]
 	if p == nil {
 		p = &partition{Partition: name, route: r, window: firstWindow}
-		p.turn = r.turns.Join(name.Tenant, p)
-		p.wake = func() { r.d.inbox.post(p.resume) }
+		r.turns.Join(&p.turn, name.Tenant, p)
 		r.partitions[name] = p
 	}
 	p.hasDue = true
@@ -106,6 +104,9 @@ func (p *partition) recheckOwnRate() {
 	}
 }
 
+// wake is for the partition's limiter to call, on any goroutine.
+func (p *partition) wake() { p.route.d.inbox.post(p.resume) }
+
 func (p *partition) resume() {
 	if p.route.partitions[p.Partition] == p { // a limiter may call after the partition is gone
 		p.isHeld = false
@@ -118,11 +119,11 @@ func (p *partition) resume() {
 // and then its route, if there is nothing left to do.
 func (p *partition) update() {
 	r, inFlight := p.route, p.turn.InFlight()
-	r.turns.SetReady(p.turn, p.hasDue && !p.isHeld && p.hasPlace())
+	r.turns.SetReady(&p.turn, p.hasDue && !p.isHeld && p.hasPlace())
 	if p.hasDue || inFlight > 0 {
 		return
 	}
-	r.turns.Leave(p.turn)
+	r.turns.Leave(&p.turn)
 	if delete(r.partitions, p.Partition); len(r.partitions) == 0 {
 		delete(r.d.routes, r.name)
 	}
@@ -166,7 +167,7 @@ type place struct {
 
 func (pl place) take() {
 	r := pl.partition.route
-	r.turns.Start(pl.partition.turn)
+	r.turns.Start(&pl.partition.turn)
 	r.inFlight++
 	if pl.failing {
 		r.failingInFlight++
@@ -175,7 +176,7 @@ func (pl place) take() {
 
 func (pl place) free() {
 	r := pl.partition.route
-	r.turns.End(pl.partition.turn)
+	r.turns.End(&pl.partition.turn)
 	r.inFlight--
 	if pl.failing {
 		r.failingInFlight--

@@ -69,10 +69,10 @@ func (p *gcPacer) adjust() {
 	runtime.AddCleanup(new(*byte), (*gcPacer).adjust, p)
 }
 
-// gcPercent leaves as much headroom as a collection has to scan, up to a quarter of
+// gcPercent leaves twice as much headroom as a collection has to scan, up to half of
 // what is live, but no less than minHeadroom or minPercent.
 func gcPercent(live, scannable uint64) int {
-	headroom := max(minHeadroom, min(scannable, live/4))
+	headroom := max(minHeadroom, min(2*scannable, live/2))
 	return int(min(maxPercent, max(minPercent, 100*headroom/max(1, live))))
 }
 

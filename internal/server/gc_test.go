@@ -34,7 +34,7 @@ func TestHeadroomFollowsWhatMustBeScanned(t *testing.T) {
 	for _, c := range []struct {
 		liveMB, scannableMB uint64
 		percent             int
-	}{{0, 0, maxPercent}, {24, 24, 100}, {240, 2, 10}, {1000, 100, 10}, {1000, 900, 25}, {8000, 2, minPercent}} {
+	}{{0, 0, maxPercent}, {24, 24, 100}, {240, 2, 10}, {1000, 100, 20}, {1000, 900, 50}, {8000, 2, minPercent}} {
 		if got := gcPercent(c.liveMB<<20, c.scannableMB<<20); got != c.percent {
 			t.Errorf("%+v: got %d", c, got)
 		}
