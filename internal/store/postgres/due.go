@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,12 +31,15 @@ type dueSet struct {
 	wake, untoldChanged, timerChanged, rescanWanted chan struct{}
 
 	mu       sync.Mutex // guards the rest
-	due      map[job.Partition]struct{}
-	untold   map[job.Partition]struct{} // those of which the other relays have yet to hear
-	paused   map[string]bool            // as of the last poll
-	searched time.Time                  // how far the last search went, by the database's clock
-	timer    time.Time                  // when to search next, ahead of the poll; zero for not
+	due      orderedSet
+	untold   orderedSet      // those of which the other relays have yet to hear
+	paused   map[string]bool // as of the last poll
+	searched time.Time       // how far the last search went, by the database's clock
+	timer    time.Time       // when to search next, ahead of the poll; zero for not
 }
+
+// orderedSet has each partition's place in the order of insertion.
+type orderedSet map[job.Partition]int
 
 func newDueSet() *dueSet {
 	return &dueSet{wake: newSignal(), untoldChanged: newSignal(), timerChanged: newSignal(), rescanWanted: newSignal()}
@@ -50,18 +51,22 @@ func (s *Store) Wake() <-chan struct{} { return s.due.wake }
 // Due implements store.Queue.
 func (s *Store) Due() []job.Partition { return s.due.drain(&s.due.due) }
 
-// drain empties one of the sets, and lets go of its memory.
-func (d *dueSet) drain(set *map[job.Partition]struct{}) []job.Partition {
+// drain empties one of the sets, in order, and lets go of its memory.
+func (d *dueSet) drain(set *orderedSet) []job.Partition {
 	d.mu.Lock()
 	taken := *set
 	*set = nil
 	d.mu.Unlock()
-	return slices.Collect(maps.Keys(taken))
+	partitions := make([]job.Partition, len(taken))
+	for p, place := range taken {
+		partitions[place] = p
+	}
+	return partitions
 }
 
 // insert adds to one of the sets those partitions whose routes are not paused, and
 // signals on changed if there are any.
-func (d *dueSet) insert(set *map[job.Partition]struct{}, changed chan struct{}, partitions []job.Partition) {
+func (d *dueSet) insert(set *orderedSet, changed chan struct{}, partitions []job.Partition) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, p := range partitions {
@@ -69,9 +74,11 @@ func (d *dueSet) insert(set *map[job.Partition]struct{}, changed chan struct{}, 
 			continue
 		}
 		if *set == nil {
-			*set = map[job.Partition]struct{}{}
+			*set = orderedSet{}
 		}
-		(*set)[p] = struct{}{}
+		if _, has := (*set)[p]; !has {
+			(*set)[p] = len(*set)
+		}
 		signal(changed)
 	}
 }
@@ -228,14 +235,18 @@ func (s *Store) followTimers() {
 	}
 }
 
+// The partition that has waited longest comes first. So the turns go through the
+// tables from old to new, and one claim's jobs lie on a few pages, not one each.
 const rescanQuery = `
-	SELECT * FROM (
+	SELECT p.* FROM (
 		SELECT route, tenant, endpoint FROM backlog_parts WHERE route NOT IN (SELECT route FROM paused_routes)
-		GROUP BY route, tenant, endpoint HAVING sum(pending) > 0 OFFSET 0) p
-	WHERE (SELECT true FROM jobs
-	       WHERE partition_of(route, tenant, endpoint) = partition_of(p.route, p.tenant, p.endpoint)
-	           AND again = ANY ('{f,t}') AND run_at <= now()
-	       ORDER BY again, run_at LIMIT 1)`
+		GROUP BY route, tenant, endpoint HAVING sum(pending) > 0 OFFSET 0) p,
+	LATERAL (
+		SELECT run_at FROM jobs
+		WHERE partition_of(route, tenant, endpoint) = partition_of(p.route, p.tenant, p.endpoint)
+			AND again = ANY ('{f,t}') AND run_at <= now()
+		ORDER BY again, run_at LIMIT 1) next
+	ORDER BY next.run_at`
 
 // rescan names every partition that has a due job: at the start, when asked to, and
 // now and then. It takes at most a fifth of one connection's time.

@@ -237,6 +237,28 @@ func TestALeaseIsRenewedUntilItsRelayIsGone(t *testing.T) {
 	}
 }
 
+func TestARelayThatJoinsHearsOfTheLongestWaitFirst(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	first := open(t, o)
+	var want []job.Partition
+	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(30) {
+		j := newJob("")
+		j.Tenant = strconv.Itoa(n)
+		enqueue(t, first, j)
+		want = append(want, j.Partition())
+	}
+	must(t, first.Close())
+	exec(t, connect(t, o), `UPDATE jobs SET run_at = run_at - interval '1 hour'`) // too old for a poll to find
+
+	var got []job.Partition
+	second := open(t, o)
+	eventually(t, "a rescan", func() bool { got = second.Due(); return len(got) > 0 })
+	if !slices.Equal(got, want) {
+		t.Errorf("Due named %v, want %v", got, want)
+	}
+}
+
 func TestANewJobIsAnnouncedToTheOtherRelays(t *testing.T) {
 	t.Parallel()
 	o := options(t)
