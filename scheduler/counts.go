@@ -11,12 +11,12 @@ import (
 
 // route holds what is known of one route's jobs. Routes are few, and are never freed.
 type route struct {
-	name        string
-	paused      bool
-	partitions  table[partitionKey, Slot]
-	jobs        [Areas][phases]int
-	bytes       int64
-	tenantBytes table[string, int64]
+	name          string
+	paused        bool
+	partitions    table[partitionKey, Slot]
+	jobs          [Areas][phases]int
+	bytes         int64
+	endpointBytes table[string, int64] // by tenant, over all its partitions that have an endpoint
 
 	pending  timeHeap // by when they were created
 	dead     timeHeap // by when they died
@@ -34,6 +34,7 @@ type partition struct {
 	announced        bool
 
 	entries, pending, inFlight, dead int32
+	bytes                            int64
 }
 
 func (p *partition) name() job.Partition {
@@ -101,15 +102,15 @@ func (s *Scheduler) count(e *Entry, p *partition, n int32) {
 }
 
 func (s *Scheduler) addBytes(p *partition, n int64) {
-	if n == 0 {
-		return
-	}
 	s.bytes += n
 	p.route.bytes += n
-	if n += p.route.tenantBytes.m[p.tenant]; n == 0 {
-		p.route.tenantBytes.delete(p.tenant)
+	if p.bytes += n; p.endpoint == "" {
+		return
+	}
+	if n += p.route.endpointBytes.m[p.tenant]; n == 0 {
+		p.route.endpointBytes.delete(p.tenant)
 	} else {
-		p.route.tenantBytes.put(p.tenant, n)
+		p.route.endpointBytes.put(p.tenant, n)
 	}
 }
 
@@ -119,10 +120,14 @@ func (s *Scheduler) Charge(e *Entry, n int64) { s.addBytes(s.partitions.at(e.par
 
 // Bytes returns the size of all jobs, of a route's, and of its tenant's.
 func (s *Scheduler) Bytes(route, tenant string) (total, ofRoute, ofTenant int64) {
-	if r := s.routes[route]; r != nil {
-		return s.bytes, r.bytes, r.tenantBytes.m[tenant]
+	r := s.routes[route]
+	if r == nil {
+		return s.bytes, 0, 0
 	}
-	return s.bytes, 0, 0
+	if own := r.partitions.m[partitionKey{tenant: tenant}]; own != 0 {
+		ofTenant = s.partitions.at(own).bytes
+	}
+	return s.bytes, r.bytes, ofTenant + r.endpointBytes.m[tenant]
 }
 
 // Stats describes each route that has waiting or dead jobs, or is paused.

@@ -141,7 +141,8 @@ func TestCountsAndHeapsAgreeWithAScan(t *testing.T) {
 	for step := range 3000 {
 		j := Job{
 			ID: job.NewID(time.UnixMilli(rng.Int64N(1000) + 1)), Area: Area(rng.IntN(3)), Size: rng.Int64N(100) + 1, ExpiresMs: rng.Int64N(3) * rng.Int64N(100),
-			Partition: job.Partition{Route: "r", Tenant: string(rune('a' + rng.IntN(3)))}, Progress: Progress{AtMs: 1e12 + rng.Int64N(100) - 50},
+			Partition: job.Partition{Route: "r", Tenant: string(rune('a' + rng.IntN(3))), Endpoint: []string{"", "x", "y"}[rng.IntN(3)]},
+			Progress:  Progress{AtMs: 1e12 + rng.Int64N(100) - 50},
 		}
 		switch slot := Slot(1 + rng.IntN(200)); {
 		case jobs[slot].Size > 0:
@@ -202,13 +203,14 @@ func TestDrainedTenantsLeaveNothingBehind(t *testing.T) {
 	s := newScheduler()
 	var slots []Slot
 	for i := range 20_000 {
-		slots = append(slots, s.accept(Job{ID: job.NewID(time.Now()), Size: 1, Partition: job.Partition{Route: "r", Tenant: strconv.Itoa(i)}}))
+		name := job.Partition{Route: "r", Tenant: strconv.Itoa(i), Endpoint: []string{"", "x"}[i%2]}
+		slots = append(slots, s.accept(Job{ID: job.NewID(time.Now()), Size: 1, Partition: name}))
 	}
 	for _, slot := range slots {
 		s.Remove(slot)
 	}
 	r, named := s.routes["r"], len(s.Due())
-	left := max(r.partitions.peak, r.tenantBytes.peak, len(s.ids[InQueue].pages)*idsPerPage, len(r.pending.slots.pages)*pageSlots, cap(s.due))
+	left := max(r.partitions.peak, r.endpointBytes.peak, len(s.ids[InQueue].pages)*idsPerPage, len(r.pending.slots.pages)*pageSlots, cap(s.due))
 	if named != len(slots) || left > chunkSize || slices.Max(s.partitions.used)+slices.Max(s.entries.used) > 0 {
 		t.Fatalf("%d were named, and room for %d is left", named, left)
 	}
