@@ -22,10 +22,13 @@ func (t *table[K, V]) put(key K, value V) {
 }
 
 func (t *table[K, V]) delete(key K) {
-	if delete(t.m, key); t.peak > 256 && len(t.m) < t.peak/16 {
+	if delete(t.m, key); isMostlyEmpty(len(t.m), t.peak) {
 		t.m, t.peak = maps.Collect(maps.All(t.m)), len(t.m)
 	}
 }
+
+// isMostlyEmpty reports whether a container is worth copying to a smaller one.
+func isMostlyEmpty(used, room int) bool { return room > 256 && used < room/16 }
 
 const chunkSize = 1024
 

@@ -1,18 +1,26 @@
 package scheduler
 
-import "container/heap"
+import (
+	"container/heap"
+	"iter"
+	"maps"
+	"slices"
+
+	"relay/internal/job"
+)
 
 // Turns says which of a route's partitions gets its next free place. That goes to
 // the tenant with the fewest attempts in flight, and within the tenant to the
 // partition with the fewest. Ties take turns. Taking turns alone would not be
 // fair: a tenant whose attempts are slow would end up holding every place.
 //
-// Each call takes logarithmic time. The zero Turns is empty. T is whatever the
-// caller keeps for a partition.
+// Each call takes logarithmic time, and memory is given back as partitions leave.
+// The zero Turns is empty. T is whatever the caller keeps for a partition.
 type Turns[T any] struct {
-	tenants table[string, *Turn[T]]
-	ready   contenders[T] // the tenants that have a ready partition
-	clock   uint64        // orders ties
+	partitions table[partitionKey, T]
+	tenants    table[string, *Turn[T]]
+	ready      contenders[T] // the tenants that have a ready partition
+	clock      uint64        // orders ties
 }
 
 // Turn is a partition's standing, which the caller keeps within its own struct: with
@@ -21,13 +29,13 @@ type Turns[T any] struct {
 type Turn[T any] struct {
 	value  T
 	tenant *Turn[T]
+	name   string // the partition's endpoint, or the tenant's own
 
 	inFlight int
 	servedAt uint64
 	place    int // in the heap of contenders, from 1; 0 if not ready
 
 	// Only of a tenant.
-	name       string
 	partitions int
 	ready      contenders[T]
 	room       [1]*Turn[T] // holds ready, unless the tenant has more partitions
@@ -36,25 +44,38 @@ type Turn[T any] struct {
 // InFlight returns how many of the partition's attempts have started and not ended.
 func (p *Turn[T]) InFlight() int { return p.inFlight }
 
-// Join adds one of a tenant's partitions, whose standing is then at p. It is not ready yet.
-func (t *Turns[T]) Join(p *Turn[T], name string, value T) {
+// Join adds a partition, whose standing is then at p. It is not ready yet.
+func (t *Turns[T]) Join(p *Turn[T], name job.Partition, value T) {
 	t.clock++
-	tenant := t.tenants.m[name]
+	tenant := t.tenants.m[name.Tenant]
 	if tenant == nil {
-		tenant = &Turn[T]{name: name, servedAt: t.clock}
+		tenant = &Turn[T]{name: name.Tenant, servedAt: t.clock}
 		tenant.ready = tenant.room[:0]
-		t.tenants.put(name, tenant)
+		t.tenants.put(name.Tenant, tenant)
 	}
 	tenant.partitions++
-	*p = Turn[T]{value: value, tenant: tenant, servedAt: t.clock}
+	*p = Turn[T]{value: value, tenant: tenant, name: name.Endpoint, servedAt: t.clock}
+	t.partitions.put(partitionKey{name.Tenant, name.Endpoint}, value)
 }
 
 // Leave removes a partition that is not ready and has nothing in flight.
 func (t *Turns[T]) Leave(p *Turn[T]) {
+	t.partitions.delete(partitionKey{p.tenant.name, p.name})
 	if p.tenant.partitions--; p.tenant.partitions == 0 {
 		t.tenants.delete(p.tenant.name)
 	}
 }
+
+// Find returns the value that the partition joined with, or the zero T.
+func (t *Turns[T]) Find(name job.Partition) T {
+	return t.partitions.m[partitionKey{name.Tenant, name.Endpoint}]
+}
+
+// All yields the value of each partition. The one at hand may Leave.
+func (t *Turns[T]) All() iter.Seq[T] { return maps.Values(t.partitions.m) }
+
+// IsEmpty reports whether every partition has left.
+func (t *Turns[T]) IsEmpty() bool { return len(t.partitions.m) == 0 }
 
 // SetReady says whether the partition could use a place now.
 func (t *Turns[T]) SetReady(p *Turn[T], ready bool) {
@@ -128,6 +149,8 @@ func (c *contenders[T]) Pop() any {
 	last := len(*c) - 1
 	turn := (*c)[last]
 	(*c)[last], turn.place = nil, 0
-	*c = (*c)[:last]
+	if *c = (*c)[:last]; isMostlyEmpty(last, cap(*c)) {
+		*c = slices.Clone(*c)
+	}
 	return turn
 }

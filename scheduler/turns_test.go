@@ -2,7 +2,10 @@ package scheduler
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"testing"
+
+	"relay/internal/job"
 )
 
 func TestTiesTakeTurns(t *testing.T) {
@@ -10,7 +13,7 @@ func TestTiesTakeTurns(t *testing.T) {
 	partitions := map[string]*Turn[string]{}
 	for _, name := range []string{"a1", "a2", "a3", "b1"} {
 		partitions[name] = new(Turn[string])
-		turns.Join(partitions[name], name[:1], name)
+		turns.Join(partitions[name], job.Partition{Tenant: name[:1], Endpoint: name}, name)
 		turns.SetReady(partitions[name], true)
 	}
 	got := ""
@@ -35,7 +38,7 @@ func TestTheNextTurnHasTheFewestInFlight(t *testing.T) {
 	)
 	for i := range partitions {
 		partitions[i] = new(Turn[int])
-		turns.Join(partitions[i], string(rune('a'+i/each)), i)
+		turns.Join(partitions[i], job.Partition{Tenant: strconv.Itoa(i / each), Endpoint: strconv.Itoa(i)}, i)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
@@ -57,5 +60,27 @@ func TestTheNextTurnHasTheFewestInFlight(t *testing.T) {
 			turns.Start(partitions[next])
 			ofTenant[next/each]++
 		}
+	}
+}
+
+func TestTenantsThatLeaveABusyRouteLeaveNoRoomBehind(t *testing.T) {
+	var turns Turns[int]
+	partitions := make([]Turn[int], 20_000)
+	for i := range partitions {
+		turns.Join(&partitions[i], job.Partition{Tenant: strconv.Itoa(i)}, i)
+		turns.SetReady(&partitions[i], true)
+	}
+	const stays = 7
+	for i := range turns.All() {
+		if i != stays {
+			turns.SetReady(&partitions[i], false)
+			turns.Leave(&partitions[i])
+		}
+	}
+	if next, _ := turns.Next(); next != stays || turns.Find(job.Partition{Tenant: "7"}) != stays || turns.Find(job.Partition{Tenant: "8"}) != 0 {
+		t.Errorf("the next turn is partition %d's, and %d are left", next, len(turns.partitions.m))
+	}
+	if room := max(turns.partitions.peak, turns.tenants.peak, cap(turns.ready)); room > 256 {
+		t.Errorf("room for %d is left", room)
 	}
 }

@@ -115,7 +115,7 @@ func (r *route) givePlaces(limit int) (given int) {
 // resumeFailing lets the first n of the failing endpoints that wait take turns again.
 func (r *route) resumeFailing(n int) {
 	for ; n > 0 && len(r.failingQueue) > 0; r.failingQueue = r.failingQueue[1:] {
-		if p := r.failingQueue[0]; r.partitions[p.Partition] == p {
+		if p := r.failingQueue[0]; r.turns.Find(p.Partition) == p {
 			p.isHeld = false
 			p.update()
 			n--

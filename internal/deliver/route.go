@@ -18,10 +18,9 @@ type route struct {
 	upstream *upstream.Route // nil if the configuration lacks it
 	wake     func()          // for its gate to call
 
-	partitions map[job.Partition]*partition
-	turns      scheduler.Turns[*partition]
-	inFlight   int
-	bodies     int // bytes of the jobs in flight
+	turns    scheduler.Turns[*partition]
+	inFlight int
+	bodies   int // bytes of the jobs in flight
 
 	// Endpoints whose last attempt failed may hold half of the places.
 	failingInFlight int
@@ -52,7 +51,7 @@ const firstWindow = 4
 func (d *Dispatcher) route(name string) *route {
 	r := d.routes[name]
 	if r == nil {
-		r = &route{d: d, name: name, upstream: d.Routes.Route(name), partitions: map[job.Partition]*partition{}}
+		r = &route{d: d, name: name, upstream: d.Routes.Route(name)}
 		r.wake = func() { d.inbox.post(r.activate) }
 		d.routes[name] = r
 	}
@@ -61,7 +60,7 @@ func (d *Dispatcher) route(name string) *route {
 
 // activate has the next round look at the route.
 func (r *route) activate() {
-	if !r.isActive && len(r.partitions) > 0 {
+	if !r.isActive && !r.turns.IsEmpty() {
 		r.isActive, r.d.active = true, append(r.d.active, r)
 	}
 }
@@ -69,17 +68,16 @@ func (r *route) activate() {
 // reconfigure takes up the route's present settings.
 func (r *route) reconfigure() {
 	r.upstream, r.failingQueue = r.d.Routes.Route(r.name), nil
-	for _, p := range r.partitions {
+	for p := range r.turns.All() {
 		p.resume()
 	}
 }
 
 func (r *route) markDue(name job.Partition) {
-	p := r.partitions[name]
+	p := r.turns.Find(name)
 	if p == nil {
 		p = &partition{Partition: name, route: r, window: firstWindow}
-		r.turns.Join(&p.turn, name.Tenant, p)
-		r.partitions[name] = p
+		r.turns.Join(&p.turn, name, p)
 	}
 	p.hasDue = true
 	p.update()
@@ -108,7 +106,7 @@ func (p *partition) recheckOwnRate() {
 func (p *partition) wake() { p.route.d.inbox.post(p.resume) }
 
 func (p *partition) resume() {
-	if p.route.partitions[p.Partition] == p { // a limiter may call after the partition is gone
+	if p.route.turns.Find(p.Partition) == p { // a limiter may call after the partition is gone
 		p.isHeld = false
 		p.update()
 		p.route.activate()
@@ -123,8 +121,7 @@ func (p *partition) update() {
 	if p.hasDue || inFlight > 0 {
 		return
 	}
-	r.turns.Leave(&p.turn)
-	if delete(r.partitions, p.Partition); len(r.partitions) == 0 {
+	if r.turns.Leave(&p.turn); r.turns.IsEmpty() {
 		delete(r.d.routes, r.name)
 	}
 }
