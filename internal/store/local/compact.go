@@ -46,7 +46,10 @@ func (s *Store) compactOnce(l *journal, force bool) (bool, error) {
 		return true, l.Rotate()
 	}
 	c := compaction{Store: s, log: l, copies: copyBuffers.Get().(*[]byte)}
-	defer copyBuffers.Put(c.copies)
+	defer func() {
+		*c.copies = (*c.copies)[:0] // a failure leaves a batch behind
+		copyBuffers.Put(c.copies)
+	}()
 	c.setPace()
 	return true, s.withRoomForCompaction(toCopy, func() error { return c.vacate(oldest) })
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -192,6 +193,33 @@ func TestKeptJobsAreNotRecopiedAndGiveTheirSpaceBack(t *testing.T) {
 			t.Fatalf("%d bytes are left", b.logs[inKept].Bytes())
 		}
 	})
+}
+
+func TestAFailedCompactionLeavesNoCopiesForTheNext(t *testing.T) {
+	var failing atomic.Bool
+	b := openBench(t, t.TempDir(), Options{disk: func(step wal.Step, path string, do func() error) error {
+		if failing.Load() && step == wal.StepRead && filepath.Base(path) != "00000000000000000001" {
+			return syscall.EIO
+		}
+		return skipSyncs(step, path, do)
+	}})
+	b.compacting <- struct{}{}
+	defer func() { <-b.compacting }()
+
+	// The first segment's last job has its progress in the second, which cannot be read.
+	queue := b.logs[inQueue]
+	b.putMany(10, func(int, *job.Job) {})
+	b.put(newJob("other", "x"))
+	check(queue.Rotate())
+	b.settle("other", job.Settlement{Outcome: job.Retry, Wait: time.Hour})
+	check(queue.Flush())
+	failing.Store(true)
+	if _, err := b.compactOnce(queue, true); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("compaction returned %v", err)
+	}
+	if left := *copyBuffers.Get().(*[]byte); len(left) > 0 {
+		t.Errorf("%d bytes of copies are left", len(left))
+	}
 }
 
 func TestABatchAndConcurrentPutsShareSyncs(t *testing.T) {
