@@ -25,7 +25,7 @@ type Turns[T any] struct {
 
 // Turn is a partition's standing, which the caller keeps within its own struct: with
 // many tenants, each object and pointer more is work for the garbage collector.
-// Turns keeps one for each tenant too.
+// It must not be copied after Join. Turns keeps one for each tenant too.
 type Turn[T any] struct {
 	value  T
 	tenant *Turn[T]
@@ -38,7 +38,7 @@ type Turn[T any] struct {
 	// Only of a tenant.
 	partitions int
 	ready      contenders[T]
-	room       [1]*Turn[T] // holds ready, unless the tenant has more partitions
+	room       [1]*Turn[T] // ready's first array, so that a tenant with one partition allocates none
 }
 
 // InFlight returns how many of the partition's attempts have started and not ended.
@@ -71,7 +71,8 @@ func (t *Turns[T]) Find(name job.Partition) T {
 	return t.partitions.m[partitionKey{name.Tenant, name.Endpoint}]
 }
 
-// All yields the value of each partition. The one at hand may Leave.
+// All yields the value of each partition. Meanwhile the one at hand may Leave,
+// and no other may Join or Leave.
 func (t *Turns[T]) All() iter.Seq[T] { return maps.Values(t.partitions.m) }
 
 // IsEmpty reports whether every partition has left.

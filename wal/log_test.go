@@ -111,8 +111,8 @@ func TestTheLibraryKeepsEachSegmentInTheSameMemory(t *testing.T) {
 }
 
 func TestABatchThatFillsSegmentsStaysInThatMemory(t *testing.T) {
-	dir := t.TempDir()
-	l := open(t, dir, Options{SegmentSize: 4096})
+	dir, opts := t.TempDir(), Options{SegmentSize: 4096}
+	l := open(t, dir, opts)
 	var payloads []string
 	for i := range 200 {
 		payloads = append(payloads, fmt.Sprintf("%100d", i))
@@ -120,10 +120,10 @@ func TestABatchThatFillsSegmentsStaysInThatMemory(t *testing.T) {
 	l.put(payloads...)
 	check(t, l.Close())
 	// The last segment is not full, so the end of the one before is still there.
-	if held := l.tail.buffer[:cap(l.tail.buffer)]; held[4000] == 0 || !bytes.Contains(held, []byte(payloads[199])) {
+	if held := l.tail.buffer[:opts.SegmentSize]; bytes.HasSuffix(held, make([]byte, 100)) || !bytes.Contains(held, []byte(payloads[199])) {
 		t.Error("the library made a buffer of its own")
 	}
-	open(t, dir, Options{SegmentSize: 4096}).want(payloads...)
+	open(t, dir, opts).want(payloads...)
 }
 
 func TestFilesArePrivate(t *testing.T) {
