@@ -16,6 +16,8 @@ const (
 	maxPercent = 100 * minHeadroom / (4 << 20)
 	// A collection still visits each block of a heap that it need not scan.
 	minPercent = 3
+	// headroomPerSecond is what a collection earns by the processor time that it takes.
+	headroomPerSecond = 1 << 30
 )
 
 // gcPacer gives the heap headroom by what a collection costs; see gcPercent.
@@ -25,6 +27,7 @@ const (
 type gcPacer struct {
 	mu      sync.Mutex
 	stopped bool
+	spent   float64 // processor seconds, on all collections so far
 }
 
 // paceGC starts a pacer, unless the user has set GOGC.
@@ -57,10 +60,12 @@ func (p *gcPacer) adjust() {
 	// The runtime takes its percent of the sum of the first three.
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
-		{Name: "/gc/scan/total:bytes"}, {Name: "/gc/gogc:percent"},
+		{Name: "/gc/scan/total:bytes"}, {Name: "/gc/gogc:percent"}, {Name: "/cpu/classes/gc/total:cpu-seconds"},
 	}
 	metrics.Read(samples)
-	want := gcPercent(samples[0].Value.Uint64()+samples[1].Value.Uint64()+samples[2].Value.Uint64(), samples[3].Value.Uint64())
+	live, spent := samples[0].Value.Uint64()+samples[1].Value.Uint64()+samples[2].Value.Uint64(), samples[5].Value.Float64()
+	want := gcPercent(live, samples[3].Value.Uint64(), spent-p.spent)
+	p.spent = spent
 	// Setting it stops the world, so a small drift is left alone.
 	if have := int(samples[4].Value.Uint64()); 10*max(want-have, have-want) > have {
 		debug.SetGCPercent(want)
@@ -69,10 +74,12 @@ func (p *gcPacer) adjust() {
 	runtime.AddCleanup(new(*byte), (*gcPacer).adjust, p)
 }
 
-// gcPercent leaves twice as much headroom as a collection has to scan, up to half of
-// what is live, but no less than minHeadroom or minPercent.
-func gcPercent(live, scannable uint64) int {
-	headroom := max(minHeadroom, min(2*scannable, live/2))
+// gcPercent leaves headroom by the seconds that the last collection took: many small
+// objects, such as tenants', take far longer than one array of their size. A busy machine
+// stretches those seconds, so the headroom is at most twice what there is to scan, and
+// half of what is live. It is no less than minHeadroom or minPercent.
+func gcPercent(live, scannable uint64, seconds float64) int {
+	headroom := max(minHeadroom, min(uint64(seconds*headroomPerSecond), 2*scannable, live/2))
 	return int(min(maxPercent, max(minPercent, 100*headroom/max(1, live))))
 }
 

@@ -30,12 +30,16 @@ func TestThePacerFollowsTheLiveHeap(t *testing.T) {
 	wantPercent("the setting from before", func(percent int) bool { return percent == before })
 }
 
-func TestHeadroomFollowsWhatMustBeScanned(t *testing.T) {
+func TestHeadroomFollowsWhatACollectionCosts(t *testing.T) {
 	for _, c := range []struct {
 		liveMB, scannableMB uint64
+		seconds             float64
 		percent             int
-	}{{0, 0, maxPercent}, {24, 24, 100}, {240, 2, 10}, {1000, 100, 20}, {1000, 900, 50}, {8000, 2, minPercent}} {
-		if got := gcPercent(c.liveMB<<20, c.scannableMB<<20); got != c.percent {
+	}{
+		{0, 0, 0, maxPercent}, {24, 24, 1, 100}, {240, 2, 1, 10}, {8000, 2, 1, minPercent},
+		{1000, 100, 1, 20}, {1000, 900, 1, 50}, {1024, 900, 0.25, 25}, {240, 100, 0.01, 10},
+	} {
+		if got := gcPercent(c.liveMB<<20, c.scannableMB<<20, c.seconds); got != c.percent {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}
