@@ -88,7 +88,7 @@ func format(cell any) string {
 // number keeps about three digits, and all before the point.
 func number(v float64) string {
 	switch size := math.Abs(v); {
-	case math.IsNaN(v):
+	case math.IsNaN(v) || math.IsInf(v, 0):
 		return unknown
 	case size < 0.1:
 		return fmt.Sprintf("%.3f", v)
