@@ -1,7 +1,7 @@
 // Bench measures the built relay binary beside Redis, beanstalkd, nginx, HAProxy,
 // Caddy and pgbench, and prints Markdown.
 //
-//	make bench                                 everything, in about 35 minutes
+//	make bench                                 everything, in about 40 minutes
 //	make bench ARGS="ack proxy"                some parts; -h lists them
 //	make bench ARGS=-smoke                     check that it all runs
 //	make bench ARGS="-profile bin/pprof ack"   profile relay in each round
