@@ -98,7 +98,7 @@ func (r *route) givePlaces(limit int) (given int) {
 			p.hold()
 			continue
 		}
-		switch permit, hold := r.upstream.Gate.TryJob(p.scope(), r.wake, p.wake); hold {
+		switch permit, hold := r.upstream.Gate.TryJob(p.scope(), r.wake, p); hold {
 		case flow.HeldByRoute:
 			return given
 		case flow.HeldByTenant:

@@ -96,14 +96,14 @@ func (p *partition) recheckOwnRate() {
 	switch {
 	case p.scope().RatePerSecond == 0:
 	case p.recheck == nil:
-		p.recheck = time.AfterFunc(time.Second, p.wake)
+		p.recheck = time.AfterFunc(time.Second, p.Wake)
 	default:
 		p.recheck.Reset(time.Second)
 	}
 }
 
-// wake is for the partition's limiter to call, on any goroutine.
-func (p *partition) wake() { p.route.d.inbox.post(p.resume) }
+// Wake is for the partition's limiter to call, on any goroutine.
+func (p *partition) Wake() { p.route.d.inbox.post(p.resume) }
 
 func (p *partition) resume() {
 	if p.route.turns.Find(p.Partition) == p { // a limiter may call after the partition is gone

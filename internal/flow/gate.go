@@ -136,10 +136,13 @@ const (
 	HeldByTenant
 )
 
+// Waker is told when a tenant's jobs may go. Unlike a func, it costs a tenant with no limits no allocation.
+type Waker interface{ Wake() }
+
 // TryJob admits one attempt of a job, if no sync call waits and the limits allow it.
-// If not, it calls wakeRoute or wakeTenant once it is worth asking again. Those run
+// If not, it calls wakeRoute or tenant.Wake once it is worth asking again. Those run
 // with the gate locked, and must not wait. One goroutine at a time may call TryJob.
-func (g *Gate) TryJob(scope Scope, wakeRoute, wakeTenant func()) (Permit, Hold) {
+func (g *Gate) TryJob(scope Scope, wakeRoute func(), tenant Waker) (Permit, Hold) {
 	if !g.guarded.Load() && scope.RatePerSecond == 0 {
 		return Permit{}, NotHeld
 	}
@@ -150,7 +153,7 @@ func (g *Gate) TryJob(scope Scope, wakeRoute, wakeTenant func()) (Permit, Hold) 
 		return Permit{}, HeldByRoute
 	}
 	own := g.tenants.of(scope)
-	if own != nil && !own.admitsJob(now, both(own.wakeJobs, wakeTenant)) {
+	if own != nil && !own.admitsJob(now, both(own.wakeJobs, tenant.Wake)) {
 		return Permit{}, HeldByTenant
 	}
 	return g.permit(now, scope, own, job.Async), NotHeld

@@ -49,7 +49,7 @@ func admitJobs(g *Gate, scope Scope, n int) (got grant, took time.Duration) {
 	start, woken := time.Now(), make(chan struct{}, 2)
 	wake := func() { woken <- struct{}{} }
 	for got.N < n {
-		if permit, hold := g.TryJob(scope, wake, wake); hold == NotHeld {
+		if permit, hold := g.TryJob(scope, wake, wakeFunc(wake)); hold == NotHeld {
 			got.all = append(got.all, permit)
 			got.Permit, got.N = got.all[0], len(got.all)
 		} else if got.N > 0 {
@@ -388,7 +388,7 @@ func TestAllWhoWaitForOneScopeAreWoken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, woken := NewGate(config.Flow{}, config.Flow{RatePerSecond: 1}), make(chan struct{}, 3)
 		for range 3 {
-			g.TryJob(Scope{Name: "a"}, nil, func() { woken <- struct{}{} })
+			g.TryJob(Scope{Name: "a"}, nil, wakeFunc(func() { woken <- struct{}{} }))
 		}
 		time.Sleep(time.Minute)
 		if len(woken) != 2 {
@@ -405,3 +405,7 @@ func TestAPermitAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+type wakeFunc func()
+
+func (f wakeFunc) Wake() { f() }
