@@ -34,7 +34,7 @@ type partition struct {
 	announced        bool
 
 	entries, pending, inFlight, dead int32
-	bytes                            int64
+	bytes                            int64 // unless it has an endpoint; see route.endpointBytes
 }
 
 func (p *partition) name() job.Partition {
@@ -102,9 +102,13 @@ func (s *Scheduler) count(e *Entry, p *partition, n int32) {
 }
 
 func (s *Scheduler) addBytes(p *partition, n int64) {
+	if n == 0 {
+		return
+	}
 	s.bytes += n
 	p.route.bytes += n
-	if p.bytes += n; p.endpoint == "" {
+	if p.endpoint == "" {
+		p.bytes += n
 		return
 	}
 	if n += p.route.endpointBytes.m[p.tenant]; n == 0 {
