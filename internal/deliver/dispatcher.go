@@ -9,6 +9,7 @@ package deliver
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -97,6 +98,7 @@ func (d *Dispatcher) run() {
 			select {
 			case <-d.Store.Wake():
 			case <-d.inbox.posted:
+				runtime.Gosched() // attempts that are about to end go first, and their places share one claim
 			case <-retire.C:
 				d.retireIdleWorkers()
 			case <-d.dispatching.Done():
