@@ -18,7 +18,7 @@ import (
 func Summarize(ctx context.Context, c store.Catalog, s job.Selection) ([]job.Group, error) {
 	groups, places := []job.Group{}, map[job.Group]int{}
 	count := func(e store.Entry) {
-		cause := job.Group{Route: e.Route, StatusCode: e.StatusCode}
+		cause := job.Group{Route: e.Route, StatusCode: int(e.StatusCode)}
 		i, seen := places[cause]
 		if !seen {
 			i, places[cause], groups = len(groups), len(groups), append(groups, cause)

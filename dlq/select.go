@@ -35,7 +35,7 @@ func Select(ctx context.Context, c store.Catalog, s job.Selection, statuses ...j
 // oldest sorts entries and keeps the first limit, or all if that is 0. Of a job that
 // was found twice it keeps the larger entry: the request log's have no size.
 func oldest(entries []store.Entry, limit int) []store.Entry {
-	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Or(a.ID.Compare(b.ID), b.Size-a.Size) })
+	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Or(a.ID.Compare(b.ID), cmp.Compare(b.Size, a.Size)) })
 	entries = slices.CompactFunc(entries, func(a, b store.Entry) bool { return a.ID == b.ID })
 	if limit > 0 {
 		return entries[:min(len(entries), limit)]
@@ -60,7 +60,7 @@ func InBatches(ctx context.Context, c store.Catalog, s job.Selection, statuses [
 func firstBatch(entries []store.Entry) []store.Entry {
 	n := 0
 	for bytes := 0; n < min(len(entries), batchJobs) && bytes < batchBytes; n++ {
-		bytes += entries[n].Size
+		bytes += int(entries[n].Size)
 	}
 	return entries[:n]
 }

@@ -17,7 +17,7 @@ const (
 	// A collection still visits each block of a heap that it need not scan.
 	minPercent = 3
 	// headroomPerSecond is what a collection earns by the processor time that it takes.
-	headroomPerSecond = 1 << 30
+	headroomPerSecond = 2 << 30
 )
 
 // gcPacer gives the heap headroom by what a collection costs; see gcPercent.
@@ -79,7 +79,7 @@ func (p *gcPacer) adjust() {
 // stretches those seconds, so the headroom is at most twice what there is to scan, and
 // half of what is live. It is no less than minHeadroom or minPercent.
 func gcPercent(live, scannable uint64, seconds float64) int {
-	headroom := max(minHeadroom, min(uint64(seconds*headroomPerSecond), 2*scannable, live/2))
+	headroom := max(minHeadroom, min(uint64(seconds*headroomPerSecond), 2*scannable, live))
 	return int(min(maxPercent, max(minPercent, 100*headroom/max(1, live))))
 }
 

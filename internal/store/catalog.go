@@ -51,14 +51,14 @@ type Catalog interface {
 // PreviewBytes is how much of a body a list shows.
 const PreviewBytes = 120
 
-// Entry is what an index knows of a job.
+// Entry is what an index knows of a job. Its fields are narrow, since a bulk action holds one for each job.
 type Entry struct {
 	ID job.ID
 	// Version changes whenever the job enters the queue or the DLQ.
 	Version        uint64
 	Route          string
-	Size           int // about what loading the job takes
-	StatusCode     int // of its last attempt
+	Size           uint32 // about what loading the job takes
+	StatusCode     uint16 // of its last attempt
 	OutcomeUnknown bool
 }
 

@@ -137,7 +137,7 @@ func (s *Store) drop(ctx context.Context, area scheduler.Area, entries []store.E
 		steps = s.Priority.Steps()
 	}
 	for _, entry := range entries {
-		steps.Did(entry.Size)
+		steps.Did(int(entry.Size))
 		it, _, err := s.get(entry.ID)
 		if err == nil && uint64(it.version) == entry.Version {
 			items = append(items, it)
@@ -167,7 +167,7 @@ func (s *Store) endKept() error {
 		s.mu.Lock()
 		for slot := range s.sched.KeptUntil(s.now().Wall) {
 			entries = append(entries, s.entryOf(s.sched.At(slot)))
-			if bytes += entries[len(entries)-1].Size; len(entries) == batchJobs || bytes > batchBytes {
+			if bytes += int(entries[len(entries)-1].Size); len(entries) == batchJobs || bytes > batchBytes {
 				break
 			}
 		}

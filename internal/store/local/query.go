@@ -33,8 +33,8 @@ func (s *Store) entryOf(e *scheduler.Entry) store.Entry {
 		size = e.Bytes() + s.lastResponseBytes(e)
 	}
 	return store.Entry{
-		ID: e.ID, Version: uint64(e.Version), Route: s.sched.Partition(e).Route, Size: int(size),
-		StatusCode: int(e.StatusCode), OutcomeUnknown: e.OutcomeUnknown(),
+		ID: e.ID, Version: uint64(e.Version), Route: s.sched.Partition(e).Route, Size: uint32(size),
+		StatusCode: e.StatusCode, OutcomeUnknown: e.OutcomeUnknown(),
 	}
 }
 
@@ -43,7 +43,7 @@ func (s *Store) Load(ctx context.Context, entries []store.Entry) ([]*store.Store
 	jobs := make([]*store.Stored, 0, len(entries))
 	steps := s.Priority.Steps()
 	for _, e := range entries {
-		steps.Did(e.Size)
+		steps.Did(int(e.Size))
 		j, err := s.Get(ctx, e.ID)
 		if err == nil && j.Version == e.Version {
 			jobs = append(jobs, j)

@@ -185,7 +185,7 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 		if c.ID.IsZero() {
 			continue
 		}
-		w.steps.Did(c.Size)
+		w.steps.Did(int(c.Size))
 		it, err := w.load(&c.entry)
 		if err == nil && w.filter.Matches(it.Job) {
 			w.matches = append(w.matches, c.Entry)
@@ -205,7 +205,7 @@ func (w *searcher) searchInBulk(area scheduler.Area) {
 	w.single, w.positions = w.single[:0], w.positions[:0]
 	for i := range w.found {
 		// A large job is left to load too, between two of which a search can be stopped.
-		if c := &w.found[i]; c.entry.Area() == area && c.Size == int(c.entry.Record.Size) && c.Size < maxPooledBytes {
+		if c := &w.found[i]; c.entry.Area() == area && c.Size == c.entry.Record.Size && c.Size < maxPooledBytes {
 			w.single = append(w.single, c)
 		}
 	}

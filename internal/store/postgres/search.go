@@ -105,8 +105,8 @@ func (s *Store) Scan(ctx context.Context, sel job.Selection, yield func(store.En
 	if w.isLoose {
 		return s.search(ctx, &sel.Filter, w, func(j *storedJob) {
 			yield(store.Entry{
-				ID: j.ID, Version: j.Version, Route: j.Route, Size: j.size,
-				StatusCode: j.LastAttempt().StatusCode, OutcomeUnknown: j.OutcomeUnknown,
+				ID: j.ID, Version: j.Version, Route: j.Route, Size: uint32(j.size),
+				StatusCode: uint16(j.LastAttempt().StatusCode), OutcomeUnknown: j.OutcomeUnknown,
 			})
 		})
 	}
