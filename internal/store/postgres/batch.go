@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 )
 
@@ -21,84 +23,137 @@ func firstBatch[T any](items []T, sizeOf func(T) int) []T {
 }
 
 // batcher turns concurrent calls into one commit. A batch is whatever arrived
-// while the one before was being written, and while it lingered.
-type batcher[T any] struct {
-	calls   chan batchCall[T] // unbuffered, so no call is left in it at the end
-	closed  <-chan struct{}
-	maxWait time.Duration // for a batch to take a call
+// while the one before was being written, and while it lingered. Its calls share
+// one timer and one channel, and each sleeps only once.
+type batcher[T comparable] struct {
+	life    context.Context
+	maxWait time.Duration // for a batch's write to begin
 	write   func([]T) error
 	linger  func([]T) time.Duration // how much longer these may wait for more; nil for not at all
+	joined  chan struct{}           // a signal
+
+	mu      sync.Mutex
+	waiting []*batch[T] // oldest first; calls join only the last
 }
 
-type batchCall[T any] struct {
-	item T
-	size int
-	done chan error
+type batch[T any] struct {
+	items  []T
+	bytes  int
+	expiry *time.Timer
+	done   chan struct{} // closed once err is set
+	err    error
 }
 
-func startBatcher[T any](s *Store, write func([]T) error, linger func([]T) time.Duration) *batcher[T] {
-	b := &batcher[T]{calls: make(chan batchCall[T]), closed: s.life.Done(), maxWait: s.opts.Timeout * 3 / 4, write: write, linger: linger}
+func (b *batch[T]) isFull() bool { return len(b.items) == maxBatch || b.bytes >= maxBatchBytes }
+
+func (b *batch[T]) end(err error) {
+	b.expiry.Stop()
+	b.err = err
+	close(b.done)
+}
+
+func startBatcher[T comparable](s *Store, write func([]T) error, linger func([]T) time.Duration) *batcher[T] {
+	b := &batcher[T]{life: s.life, maxWait: s.opts.Timeout * 3 / 4, write: write, linger: linger, joined: newSignal()}
 	s.running.Go(b.run)
 	return b
 }
 
-// do returns the error of the batch that took item. Once one has, do waits for it
-// even if ctx ends, since the batch reads the caller's bytes.
-func (b *batcher[T]) do(ctx context.Context, item T, size int) error {
-	call := batchCall[T]{item, size, make(chan error, 1)}
-	select {
-	case b.calls <- call:
-		return <-call.done
-	case <-time.After(b.maxWait):
-		return unavailable(context.DeadlineExceeded)
-	case <-ctx.Done():
-		return abandoned(ctx)
-	case <-b.closed:
+// do returns the error of the batch that item joins. Once its write has begun, do
+// waits for it even if ctx ends, since the write reads the caller's bytes.
+func (b *batcher[T]) do(ctx context.Context, item T, bytes int) error {
+	joined := b.join(item, bytes)
+	if joined == nil {
 		return errClosed
+	}
+	select {
+	case <-joined.done:
+	case <-ctx.Done():
+		if b.leave(joined, item, bytes) {
+			return abandoned(ctx)
+		}
+		<-joined.done
+	}
+	return joined.err
+}
+
+// join returns nil once the Store is closed.
+func (b *batcher[T]) join(item T, bytes int) *batch[T] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.life.Err() != nil {
+		return nil
+	}
+	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].isFull() {
+		fresh := &batch[T]{done: make(chan struct{})}
+		fresh.expiry = time.AfterFunc(b.maxWait, func() { b.expire(fresh) })
+		b.waiting = append(b.waiting, fresh)
+	}
+	last := b.waiting[len(b.waiting)-1]
+	last.items, last.bytes = append(last.items, item), last.bytes+bytes
+	signal(b.joined)
+	return last
+}
+
+// leave takes item out of its batch, and reports whether that was still waiting.
+func (b *batcher[T]) leave(joined *batch[T], item T, bytes int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !slices.Contains(b.waiting, joined) {
+		return false
+	}
+	i := slices.Index(joined.items, item)
+	if joined.items, joined.bytes = slices.Delete(joined.items, i, i+1), joined.bytes-bytes; len(joined.items) == 0 {
+		b.drop(joined, nil)
+	}
+	return true
+}
+
+func (b *batcher[T]) expire(late *batch[T]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.drop(late, unavailable(context.DeadlineExceeded))
+}
+
+// drop ends a batch unwritten, if it is still waiting. It requires mu.
+func (b *batcher[T]) drop(unwanted *batch[T], err error) {
+	if i := slices.Index(b.waiting, unwanted); i >= 0 {
+		b.waiting = slices.Delete(b.waiting, i, i+1)
+		unwanted.end(err)
 	}
 }
 
 func (b *batcher[T]) run() {
-	for {
-		select {
-		case first := <-b.calls:
-			items, waiting := b.gather(first)
-			err := b.write(items)
-			for _, done := range waiting {
-				done <- err
-			}
-		case <-b.closed:
-			return
+	for b.life.Err() == nil {
+		next, lingered := b.take()
+		if next != nil {
+			next.end(b.write(next.items))
+			continue
 		}
+		select {
+		case <-b.joined:
+		case <-lingered:
+		case <-b.life.Done():
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.waiting) > 0 {
+		b.drop(b.waiting[0], errClosed)
 	}
 }
 
-func (b *batcher[T]) gather(call batchCall[T]) (items []T, waiting []chan error) {
-	for size, ok := 0, true; ok; call, ok = b.next(items) {
-		items, waiting = append(items, call.item), append(waiting, call.done)
-		if size += call.size; size >= maxBatchBytes || len(items) == maxBatch {
-			break
+// take returns the batch to write now. If the first is to linger, it returns when that ends.
+func (b *batcher[T]) take() (next *batch[T], lingered <-chan time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) == 0 {
+		return nil, nil
+	}
+	if next = b.waiting[0]; b.linger != nil && len(b.waiting) == 1 && !next.isFull() {
+		if wait := b.linger(next.items); wait > 0 {
+			return nil, time.After(wait)
 		}
 	}
-	return items, waiting
-}
-
-// next returns another call for the batch, if one is there or comes while the batch lingers.
-func (b *batcher[T]) next(batch []T) (call batchCall[T], ok bool) {
-	select {
-	case call = <-b.calls:
-		return call, true
-	default:
-	}
-	if b.linger == nil {
-		return call, false
-	}
-	if wait := b.linger(batch); wait > 0 {
-		select {
-		case call = <-b.calls:
-			return call, true
-		case <-time.After(wait):
-		}
-	}
-	return call, false
+	b.waiting = slices.Delete(b.waiting, 0, 1)
+	return next, nil
 }
