@@ -117,13 +117,15 @@ type scope struct {
 }
 
 func newIntake(batch []*submission) *intake {
-	in := &intake{scopes: []row{}, scopePlaces: map[scope]int32{}}
+	in, n := &intake{scopes: []row{}, scopePlaces: map[scope]int32{}}, 0
 	for _, sub := range batch {
+		n += len(sub.jobs)
 		for _, j := range sub.jobs {
 			in.keys.add(j.ID, j.Dedup)
 		}
 	}
 	in.keys.sort()
+	in.jobs, in.arrivals, in.sources = make([]row, 0, n), make([]row, 0, n), make([]source, 0, n)
 	for call, sub := range batch {
 		q := sub.quota
 		in.jobs = append(in.jobs, sub.rows...)
@@ -140,8 +142,7 @@ func newIntake(batch []*submission) *intake {
 			}
 			in.sources = append(in.sources, source{sub, i})
 			in.arrivals = append(in.arrivals, row{
-				int32(call + 1), j.ID.String(), string(statusOnEntry(j)), int64(sizeOf(j)), orderDigestOf(j),
-				keyAt, content, timeOrNull(j.Dedup.Until), j.Dedup.Inbound,
+				int32(call + 1), int64(sizeOf(j)), orderDigestOf(j), keyAt, content, timeOrNull(j.Dedup.Until), j.Dedup.Inbound,
 				routeAt, tenantAt, numberOrNull(q.TotalBytes), numberOrNull(q.RouteBytes), numberOrNull(q.TenantBytes), numberOrNull(int64(q.DedupKeys)),
 			})
 		}

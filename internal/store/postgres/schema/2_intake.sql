@@ -165,8 +165,8 @@ BEGIN
 
         i := coalesce(owners[a.key_at], 0);
         IF i > 0 THEN
-            holder_id := (arrivals[i]).id;
-            holder_status := (arrivals[i]).status;
+            holder_id := (batch[i]).id;
+            holder_status := (batch[i]).status;
             verdict := CASE WHEN a.inbound OR a.content = (arrivals[i]).content THEN 'duplicate' ELSE 'key_reused' END;
         ELSIF i < 0 THEN
             holder_id := (held[a.key_at]).holder;
@@ -210,11 +210,11 @@ BEGIN
     IF refused IS NOT NULL THEN
         FOR i IN 1 .. cardinality(keys) LOOP
             k := keys[i];
-            CONTINUE WHEN owners[i] < 0 OR (arrivals[owners[i]]).id = k.holder;
+            CONTINUE WHEN owners[i] < 0 OR (batch[owners[i]]).id = k.holder;
             PERFORM free_keys(ARRAY[k.key], ARRAY[k.holder]);
             IF owners[i] > 0 THEN
                 a := arrivals[owners[i]];
-                PERFORM take_keys(ARRAY[ROW(k.key, a.content, a.until, a.id, a.inbound)::key_row]);
+                PERFORM take_keys(ARRAY[ROW(k.key, a.content, a.until, (batch[owners[i]]).id, a.inbound)::key_row]);
             END IF;
         END LOOP;
     END IF;

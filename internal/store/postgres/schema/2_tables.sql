@@ -113,7 +113,7 @@ CREATE TYPE record_row AS (name bytea, key bytea, version bigint, value bytea);
 CREATE TYPE scope_row AS (route text, tenant bytea);
 -- The fields that end in _at are places in other arguments, from 1.
 CREATE TYPE arrival_row AS (
-    call integer, id text, status text, size bigint, lane uuid, key_at integer, content uuid, until timestamptz, inbound boolean,
+    call integer, size bigint, lane uuid, key_at integer, content uuid, until timestamptz, inbound boolean,
     route_at integer, tenant_at integer, max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
 );
 CREATE TYPE want_row AS (
