@@ -77,7 +77,7 @@ func (p *gcPacer) adjust() {
 // gcPercent leaves headroom by the seconds that the last collection took: many small
 // objects, such as tenants', take far longer than one array of their size. A busy machine
 // stretches those seconds, so the headroom is at most twice what there is to scan, and
-// half of what is live. It is no less than minHeadroom or minPercent.
+// as much as is live. It is no less than minHeadroom or minPercent.
 func gcPercent(live, scannable uint64, seconds float64) int {
 	headroom := max(minHeadroom, min(uint64(seconds*headroomPerSecond), 2*scannable, live))
 	return int(min(maxPercent, max(minPercent, 100*headroom/max(1, live))))

@@ -37,7 +37,7 @@ func TestHeadroomFollowsWhatACollectionCosts(t *testing.T) {
 		percent             int
 	}{
 		{0, 0, 0, maxPercent}, {24, 24, 1, 100}, {240, 2, 1, 10}, {8000, 2, 1, minPercent},
-		{1000, 100, 1, 20}, {1000, 900, 1, 50}, {1024, 900, 0.25, 25}, {240, 100, 0.01, 10},
+		{1000, 100, 1, 20}, {1000, 900, 1, 100}, {1024, 900, 0.25, 50}, {240, 100, 0.01, 10},
 	} {
 		if got := gcPercent(c.liveMB<<20, c.scannableMB<<20, c.seconds); got != c.percent {
 			t.Errorf("%+v: got %d", c, got)

@@ -152,7 +152,7 @@ func passesOverClaimed(r *rig) {
 func loadsInOrder(r *rig) {
 	a, b, c := r.add(dead(0)), r.add(dead(404)), r.add(dead(500))
 	e := r.entries(job.Dead, a, b, c)
-	r.equal("entries", []any{e[0].OutcomeUnknown, e[1].OutcomeUnknown, e[1].StatusCode, e[1].Route, int(e[1].Size) >= len(b.Body)},
+	r.equal("entries", []any{e[0].OutcomeUnknown, e[1].OutcomeUnknown, int(e[1].StatusCode), e[1].Route, int(e[1].Size) >= len(b.Body)},
 		[]any{true, false, 404, route, true})
 	got := r.load([]store.Entry{e[1], e[2], e[0]})
 	r.equal("loaded", idsOf(&got[0].Job, &got[1].Job, &got[2].Job), idsOf(b, c, a))
