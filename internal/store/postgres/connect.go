@@ -22,7 +22,8 @@ const (
 	browseConns    = 3
 	browseTimeout  = time.Minute
 	prepareTimeout = 10 * time.Minute // a migration builds indexes
-	maxSchemaName  = 63               // PostgreSQL cuts a longer name short in silence
+	closeTimeout   = time.Second
+	maxSchemaName  = 63 // PostgreSQL cuts a longer name short in silence
 )
 
 // A queue is empty when it is analysed and holds a million jobs a minute later,
@@ -189,7 +190,19 @@ func (p *pools) each(do func(*pgxpool.Pool)) {
 	}
 }
 
-func (p *pools) closePools() { p.each((*pgxpool.Pool).Close) }
+// closePools does not wait out a database that has stopped answering: pgx would give
+// that 15 s to see each pool's connections off, which is more than a shutdown has.
+func (p *pools) closePools() {
+	closed := make(chan struct{})
+	go func() {
+		p.each((*pgxpool.Pool).Close)
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+}
 
 // setUp gives a new connection its settings, and teaches it the named types and their arrays.
 func setUp(ctx context.Context, conn *pgx.Conn, settings string, types []string) error {

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -161,7 +162,8 @@ func TestABrokenConnectionIsNoOutage(t *testing.T) {
 }
 
 // muffler passes connections on to the database, and drops its answers while muted.
-type muffler struct{ muted atomic.Bool }
+// While frozen, it does not even pass on that the database has hung up.
+type muffler struct{ muted, frozen atomic.Bool }
 
 func (m *muffler) serve(t *testing.T, database string) (addr string) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -173,13 +175,13 @@ func (m *muffler) serve(t *testing.T, database string) (addr string) {
 	})
 	copying.Go(func() {
 		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
-			copying.Go(func() { m.join(client, database) })
+			copying.Go(func() { m.join(t.Context(), client, database) })
 		}
 	})
 	return l.Addr().String()
 }
 
-func (m *muffler) join(client net.Conn, database string) {
+func (m *muffler) join(ctx context.Context, client net.Conn, database string) {
 	defer client.Close()
 	server, err := net.Dial("tcp", database)
 	if err != nil {
@@ -194,6 +196,27 @@ func (m *muffler) join(client net.Conn, database string) {
 		if n, err = server.Read(buffer); !m.muted.Load() {
 			_, _ = client.Write(buffer[:n])
 		}
+	}
+	if m.frozen.Load() {
+		<-ctx.Done()
+	}
+}
+
+func TestAFrozenDatabaseDoesNotHoldUpClose(t *testing.T) {
+	t.Parallel()
+	var m muffler
+	o := options(t)
+	host := hostOf(t, o.URL)
+	o.URL, o.Timeout = strings.Replace(o.URL, host, m.serve(t, host), 1), 2*time.Second
+	s := open(t, o)
+	waitForIntake(t, s)
+	m.frozen.Store(true)
+	m.muted.Store(true)
+	wantUnavailable(t, s)
+	began := time.Now()
+	must(t, s.Close())
+	if waited := time.Since(began); waited > 10*time.Second { // pgx alone gives up after 15
+		t.Errorf("Close took %v", waited)
 	}
 }
 
