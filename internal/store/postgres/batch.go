@@ -24,10 +24,10 @@ func firstBatch[T any](items []T, sizeOf func(T) int) []T {
 
 // batcher turns concurrent calls into one commit. A batch is whatever arrived
 // while the one before was being written, and while it lingered. Its calls share
-// one timer and one channel, and each sleeps only once.
+// one deadline and one result, so a call makes no timer or channel of its own.
 type batcher[T comparable] struct {
 	life    context.Context
-	maxWait time.Duration // for a batch's write to begin
+	maxWait time.Duration // from a batch's first call until its write begins
 	write   func([]T) error
 	linger  func([]T) time.Duration // how much longer these may wait for more; nil for not at all
 	joined  chan struct{}           // a signal

@@ -235,8 +235,8 @@ func (s *Store) followTimers() {
 	}
 }
 
-// Partitions come in the order of their oldest first attempts, or else of their oldest later
-// ones. So the turns go through the tables from old to new, and one claim's jobs lie on a few pages.
+// Partitions come in the order of their oldest due job; a retry counts only if no first attempt
+// is due. So the turns go through the tables from old to new, and one claim's jobs lie on a few pages.
 const rescanQuery = `
 	SELECT p.* FROM (
 		SELECT route, tenant, endpoint FROM backlog_parts WHERE route NOT IN (SELECT route FROM paused_routes)
