@@ -34,19 +34,19 @@ type Eraser struct {
 // Select returns the selected requests, oldest first.
 func (e Eraser) Select(ctx context.Context, s job.Selection) ([]store.Entry, error) {
 	// The store is first, because a job moves from there to the log.
-	var entries []store.Entry
-	if err := e.Store.Scan(ctx, s, func(entry store.Entry) { entries = append(entries, entry) }); err != nil {
+	var found collector
+	if err := e.Store.Scan(ctx, s, found.add); err != nil {
 		return nil, err
 	}
 	wanted := setOf(s.IDs)
 	if err := e.Log.Scan(ctx, s.Filter, func(j *job.Job) {
 		if s.IDs == nil || wanted[j.ID] {
-			entries = append(entries, store.Entry{ID: j.ID, Route: j.Route, OutcomeUnknown: j.OutcomeUnknown})
+			found.add(store.Entry{ID: j.ID, Route: j.Route, OutcomeUnknown: j.OutcomeUnknown})
 		}
 	}); err != nil {
 		return nil, err
 	}
-	return oldest(entries, s.Limit), nil
+	return found.oldest(s.Limit), nil
 }
 
 // Erase removes requests that Select returned, and the callbacks about them. It
@@ -73,17 +73,18 @@ func (e Eraser) Erase(ctx context.Context, entries []store.Entry, report store.R
 
 // eraseCallbacks removes those that were made since a time, about the subjects.
 func (e Eraser) eraseCallbacks(ctx context.Context, subjects map[job.ID]bool, since time.Time) error {
-	var later, callbacks []store.Entry
+	var found collector
 	s := job.Selection{Filter: job.Filter{Since: since.Add(-clockSkew)}}
-	if err := e.Store.Scan(ctx, s, func(entry store.Entry) { later = append(later, entry) }); err != nil {
+	if err := e.Store.Scan(ctx, s, found.add); err != nil {
 		return err
 	}
+	var callbacks []store.Entry
 	note := func(j *job.Job) {
 		if subjects[subjectOf(j)] {
 			callbacks = append(callbacks, store.Entry{ID: j.ID, Route: j.Route})
 		}
 	}
-	for len(later) > 0 {
+	for later := found.oldest(0); len(later) > 0; {
 		batch := firstBatch(later)
 		jobs, err := e.load(ctx, batch)
 		if err != nil {

@@ -18,23 +18,40 @@ const (
 
 // Select returns the selected jobs that have one of the statuses, oldest first.
 func Select(ctx context.Context, c store.Catalog, s job.Selection, statuses ...job.Status) ([]store.Entry, error) {
-	var entries []store.Entry
+	var found collector
 	for _, status := range statuses {
 		if !s.AllowsStatus(status) {
 			continue
 		}
 		narrowed := s
 		narrowed.Status = status
-		if err := c.Scan(ctx, narrowed, func(e store.Entry) { entries = append(entries, e) }); err != nil {
+		if err := c.Scan(ctx, narrowed, found.add); err != nil {
 			return nil, err
 		}
 	}
-	return oldest(entries, s.Limit), nil
+	return found.oldest(s.Limit), nil
 }
 
-// oldest sorts entries and keeps the first limit, or all if that is 0. Of a job that
+// collector keeps what a scan finds, in blocks. One growing slice would allocate
+// five times what a million entries need.
+type collector struct {
+	full [][]store.Entry
+	last []store.Entry
+}
+
+const blockEntries = 4096
+
+func (c *collector) add(e store.Entry) {
+	if len(c.last) == blockEntries {
+		c.full, c.last = append(c.full, c.last), make([]store.Entry, 0, blockEntries)
+	}
+	c.last = append(c.last, e)
+}
+
+// oldest returns the first limit entries by age, or all if that is 0. Of a job that
 // was found twice it keeps the larger entry: the request log's have no size.
-func oldest(entries []store.Entry, limit int) []store.Entry {
+func (c *collector) oldest(limit int) []store.Entry {
+	entries := slices.Concat(append(c.full, c.last)...)
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Or(a.ID.Compare(b.ID), cmp.Compare(b.Size, a.Size)) })
 	entries = slices.CompactFunc(entries, func(a, b store.Entry) bool { return a.ID == b.ID })
 	if limit > 0 {
