@@ -73,6 +73,8 @@ func describeRoute(name string, configured *upstream.Route, s store.RouteStats) 
 	}
 	if reason := holding(configured, s); reason != "" {
 		r.Waiting[reason] = s.Due
+	} else if own := configured.PerTenant; own.Concurrency > 0 || own.Flow.IsOn() || r.Endpoints {
+		r.Waiting[job.ForLimit] = s.Due // the route would take them, so their tenants' limits hold them
 	}
 	maps.DeleteFunc(r.Waiting, func(_ job.Reason, count int) bool { return count == 0 })
 	if r.Pending > 0 {
@@ -122,10 +124,19 @@ func (a *Admin) explain(ctx context.Context, records []job.Record) error {
 		}
 		route := a.opts.Routes.Route(r.Route)
 		if records[i].WaitingFor = holding(route, stats[r.Route]); records[i].WaitingFor == "" {
-			records[i].WaitingFor = route.Gate.Holding(cmp.Or(r.Endpoint, r.Tenant))
+			records[i].WaitingFor = holdingTenant(route, cmp.Or(r.Endpoint, r.Tenant))
 		}
 	}
 	return nil
+}
+
+// holdingTenant says what keeps a tenant's or an endpoint's due jobs from going, when their route does not.
+func holdingTenant(route *upstream.Route, name string) job.Reason {
+	reason := route.Gate.Holding(name)
+	if reason == "" && route.PerTenant.Concurrency > 0 {
+		return job.ForLimit
+	}
+	return reason
 }
 
 // checkRoute refuses a name that is not one of the caller's routes, or is neither

@@ -148,6 +148,9 @@ type Flow struct {
 	FleetScope      bool // the rate and the cooldown are one for all relays on a database
 }
 
+// IsOn reports whether a rate limit, a shared cooldown or a breaker can hold an attempt back.
+func (f Flow) IsOn() bool { return f.RatePerSecond > 0 || f.SharedCooldown || f.BreakerFailures > 0 }
+
 // PerTenant limits each of a route's tenants, or each of its endpoints. A zero field is off.
 type PerTenant struct {
 	Concurrency int

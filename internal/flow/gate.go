@@ -39,13 +39,9 @@ func (g *Gate) Configure(route, perTenant config.Flow) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	g.guarded.Store(isOn(route) || isOn(perTenant) || route.RetryBudget > 0)
+	g.guarded.Store(route.IsOn() || perTenant.IsOn() || route.RetryBudget > 0)
 	g.route.configure(now, route)
 	g.tenants.configure(now, perTenant)
-}
-
-func isOn(cfg config.Flow) bool {
-	return cfg.RatePerSecond > 0 || cfg.SharedCooldown || cfg.BreakerFailures > 0
 }
 
 // Refusal says why a sync call's attempt may not go, and when to come back.

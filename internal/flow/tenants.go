@@ -48,7 +48,7 @@ func (t *tenants) limitsOf(s Scope) config.Flow {
 func (t *tenants) of(s Scope) *limiter {
 	l, cfg := t.limiters[s.Name], t.limitsOf(s)
 	if l == nil {
-		if !isOn(cfg) {
+		if !cfg.IsOn() {
 			return nil
 		}
 		if t.limiters == nil {

@@ -75,6 +75,28 @@ func TestRecordsRoutesMetricsAndStatusSayWhyAJobWaits(t *testing.T) {
 	wantText(t, status, "relay routes resume pause", "route_missing is not in the configuration", "breaker open")
 }
 
+func TestJobsThatATenantsLimitHoldsCountAsWaiting(t *testing.T) {
+	t.Parallel()
+	ok, down := relaytest.NewUpstream(t, nil), relaytest.NewUpstream(t, relaytest.Statuses(503))
+	silent := relaytest.NewUpstream(t, relaytest.Hang)
+	in := incident{relaytest.Start(t, ok.Route("rate", "per_tenant = { rate_per_second = 0.001 }")+
+		silent.Route("concurrency", "per_tenant = { concurrency = 1 }")+
+		down.Route("breaker", "max_attempts = 1", "per_tenant = { breaker_failures = 1, breaker_cooldown_ms = 3600000 }")), t, ok}
+	const tenant = "X-Relay-Tenant: acme"
+	for route, c := range map[string]struct {
+		first  job.Status
+		second job.Reason
+	}{"rate": {job.Delivered, job.ForLimit}, "concurrency": {job.Delivering, job.ForLimit}, "breaker": {job.Dead, job.ForBreaker}} {
+		in.WaitStatus(in.Submit(route, "first", tenant), c.first)
+		id := in.Submit(route, "second", tenant)
+		relaytest.Eventually(t, "a job to wait on "+route, func() bool { return in.Record(id).WaitingFor == c.second })
+		if got := in.route(route).Waiting; !maps.Equal(got, map[job.Reason]int{job.ForLimit: 1}) {
+			t.Errorf("route %s counts %v as waiting", route, got)
+		}
+	}
+	in.Kill() // a graceful stop would wait for the silent upstream
+}
+
 func TestAdminPausesRoutesAndKnowsOneThatIsGoneButHasJobs(t *testing.T) {
 	t.Parallel()
 	in := startIncident(t)
