@@ -16,7 +16,7 @@ const (
 	maxPercent = 100 * minHeadroom / (4 << 20)
 	// A collection still visits each block of a heap that it need not scan.
 	minPercent = 3
-	// headroomPerSecond is the bytes that a collection earns for each processor second that it takes.
+	// headroomPerSecond is the bytes of headroom for each processor second that a collection takes.
 	headroomPerSecond = 2 << 30
 )
 
@@ -76,8 +76,8 @@ func (p *gcPacer) adjust() {
 
 // gcPercent leaves headroom by the seconds that the last collection took: many small
 // objects, such as tenants', take far longer than one array of their size. A busy machine
-// stretches those seconds, so the headroom passes neither twice what there is to scan
-// nor what is live. It is no less than minHeadroom or minPercent.
+// stretches those seconds, so the headroom is at most twice what there is to scan, and at
+// most what is live. It is no less than minHeadroom or minPercent.
 func gcPercent(live, scannable uint64, seconds float64) int {
 	headroom := max(minHeadroom, min(uint64(seconds*headroomPerSecond), 2*scannable, live))
 	return int(min(maxPercent, max(minPercent, 100*headroom/max(1, live))))

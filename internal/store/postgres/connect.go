@@ -190,8 +190,8 @@ func (p *pools) each(do func(*pgxpool.Pool)) {
 	}
 }
 
-// closePools does not wait out a database that has stopped answering: pgx would give
-// that 15 s to see each pool's connections off, which is more than a shutdown has.
+// closePools does not wait out a database that has stopped answering: pgx would wait
+// 15 s for each pool's connections to close. All of a shutdown has 5 s beyond its grace.
 func (p *pools) closePools() {
 	closed := make(chan struct{})
 	go func() {
