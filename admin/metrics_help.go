@@ -34,8 +34,14 @@ func helpFor(family string) string {
 		return "How long the longest waiting due job has been due."
 	case "relay_oldest_pending_age_seconds":
 		return "Time since the oldest pending job was accepted."
+	case "relay_refused_total":
+		return "Requests that relay itself turned down, by the error's code."
 	case "relay_route_paused":
 		return "1 while the route is paused."
+	case "relay_storage_max_bytes":
+		return "The setting storage.max_bytes."
+	case "relay_storage_used_bytes":
+		return "Bytes that count toward storage.max_bytes."
 	case "relay_storage_writable":
 		return "0 while storage cannot take new jobs."
 	case "relay_upstream_duration_seconds":

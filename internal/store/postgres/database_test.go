@@ -143,15 +143,13 @@ func TestAPoolerMustKeepSessions(t *testing.T) {
 	wantDelivery(t, open(t, o))
 }
 
-// createVersion1 makes the schema as the released relay does.
+// createVersion1 makes the tables of the first release.
 func createVersion1(t *testing.T, o postgres.Options) *pgx.Conn {
 	conn := connect(t, o)
 	exec(t, conn, `CREATE SCHEMA `+pgx.Identifier{o.Schema}.Sanitize()+`; CREATE TABLE relay_schema AS SELECT 1 AS version`)
-	for _, part := range []string{"tables", "upkeep", "queue", "actions"} {
-		script, err := os.ReadFile("schema/1_" + part + ".sql")
-		must(t, err)
-		exec(t, conn, string(script))
-	}
+	script, err := os.ReadFile("migrations/1_tables.sql")
+	must(t, err)
+	exec(t, conn, string(script))
 	return conn
 }
 
@@ -172,7 +170,7 @@ func TestAMigrationThatWaitsLetsOthersWork(t *testing.T) {
 		eventually(t, "the migration to wait", func() bool {
 			return queryOne[bool](t, other, `SELECT EXISTS (SELECT FROM pg_locks WHERE relation = $1::text::regclass AND NOT granted)`, "jobs")
 		})
-		exec(t, other, `SELECT claim('mail', 1, 1, '1 minute')`) // returns only because the migration gives way
+		exec(t, other, `UPDATE jobs SET due = NULL`) // returns only because the migration gives way
 	}
 	exec(t, reader, `COMMIT`)
 	must(t, <-opened)

@@ -5,22 +5,56 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-//go:embed schema/*.sql
+// schemaVersion is that of the latest migration. A release that changes only
+// functions needs a new one too, since nothing else has them installed.
+const schemaVersion = 3
+
+// migrations/N_*.sql take the tables from version N-1 to N, and once released they
+// do not change. functions/ holds all else, as the present version has it.
+//
+//go:embed migrations/*.sql functions/*.sql
 var schemaFiles embed.FS
 
-// versions lists the files that make each version of the schema from the one
-// before. A released file never changes.
-func versions() [][]string {
-	return [][]string{
-		{"1_tables.sql", "1_upkeep.sql", "1_queue.sql", "1_actions.sql"},
-		{"2_tables.sql", "2_upkeep.sql", "2_intake.sql", "2_delivery.sql", "2_actions.sql", "2_outbox.sql", "2_compatibility.sql"},
+// scripts returns the text of the files that match, in the order of their names.
+func scripts(pattern string) string {
+	var text strings.Builder
+	names, _ := fs.Glob(schemaFiles, pattern) // the patterns are constant, and the files embedded
+	for _, name := range names {
+		script, _ := schemaFiles.ReadFile(name)
+		text.Write(script)
 	}
+	return text.String()
+}
+
+var definition = regexp.MustCompile(`(?m)^CREATE (FUNCTION|VIEW|TYPE) (\w+)`)
+
+// dropFunctions returns the statements that make way for functions/. They go by
+// name, so that nothing of an app that shares the schema is touched.
+func dropFunctions() string {
+	var drops strings.Builder
+	for _, m := range definition.FindAllStringSubmatch(scripts("functions/*"), -1) {
+		fmt.Fprintf(&drops, "DROP %s IF EXISTS %s CASCADE;\n", m[1], m[2])
+	}
+	return drops.String()
+}
+
+// argumentTypes names the composite types that the functions take.
+func argumentTypes() (names []string) {
+	for _, m := range definition.FindAllStringSubmatch(scripts("functions/*"), -1) {
+		if m[1] == "TYPE" && strings.HasSuffix(m[2], "_row") {
+			names = append(names, m[2])
+		}
+	}
+	return names
 }
 
 // migrate brings the schema to the latest version, or leaves it untouched.
@@ -29,14 +63,15 @@ func versions() [][]string {
 // only briefly, and lets them work before it tries again. Every fourth try is longer
 // than the second after which PostgreSQL makes autovacuum give way.
 func migrate(ctx context.Context, conn *pgx.Conn, schema string) error {
-	const lockNotAvailable, pause, tries = "55P03", 700 * time.Millisecond, 60
+	const lockNotAvailable, deadlock = "55P03", "40P01"
+	const pause, tries = 700 * time.Millisecond, 60
 	for try := 1; ; try++ {
 		lockTimeout := "200ms"
 		if try%4 == 0 {
 			lockTimeout = "1500ms"
 		}
 		err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error { return applyVersions(ctx, tx, schema, lockTimeout) })
-		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable {
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable && refusal.Code != deadlock {
 			return err
 		}
 		if try == tries {
@@ -60,28 +95,26 @@ func applyVersions(ctx context.Context, tx pgx.Tx, schema, lockTimeout string) e
 	if err != nil {
 		return err
 	}
-	latest := len(versions())
-	if version > latest {
-		return fmt.Errorf("it has version %d and this relay knows only up to %d: upgrade relay", version, latest)
+	if version > schemaVersion {
+		return fmt.Errorf("it has version %d and this relay knows only up to %d: upgrade relay", version, schemaVersion)
 	}
-	if version == latest {
+	if version == schemaVersion {
 		return nil
 	}
-	if _, err := tx.Exec(ctx, `SELECT set_config('lock_timeout', $1, true)`, lockTimeout); err != nil {
+	if _, err := tx.Exec(ctx, `SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = '`+lockTimeout+`'`); err != nil {
 		return err
 	}
-	for _, files := range versions()[version:] {
-		for _, name := range files {
-			script, err := schemaFiles.ReadFile("schema/" + name)
-			if err != nil {
-				return err
-			}
-			if _, err := tx.Exec(ctx, string(script)); err != nil {
-				return fmt.Errorf("apply %s: %w; relay needs a schema of its own", name, err)
-			}
-		}
+	var script string
+	if version > 0 {
+		script = dropFunctions()
 	}
-	_, err = tx.Exec(ctx, `UPDATE relay_schema SET version = $1`, latest)
+	for next := version + 1; next <= schemaVersion; next++ {
+		script += scripts(fmt.Sprintf("migrations/%d_*", next))
+	}
+	if _, err := tx.Exec(ctx, script+scripts("functions/*")); err != nil {
+		return fmt.Errorf("go from version %d to %d: %w; relay needs a schema of its own", version, schemaVersion, err)
+	}
+	_, err = tx.Exec(ctx, `UPDATE relay_schema SET version = $1`, schemaVersion)
 	return err
 }
 

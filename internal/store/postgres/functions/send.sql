@@ -1,21 +1,11 @@
--- Version 2, the outbox. send is a public interface: apps call it, and a later
--- version may only add optional arguments to it.
+-- send is a public interface: apps call it, and a later version may only add optional arguments to it.
+-- It does nothing in the app's transaction but insert a row, so that it takes no lock of relay's.
 --
--- It does nothing in the app's transaction but insert a row, so that it takes no lock
--- of relay's. Relays drain the table by deleting, since rows commit out of order.
-
-CREATE TABLE outbox (
-    seq     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    id      text COLLATE "C" NOT NULL,
-    route   text COLLATE "C" NOT NULL,
-    method  text NOT NULL,
-    path    text NOT NULL,
-    headers jsonb NOT NULL,
-    body    bytea NOT NULL
-) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+-- An upgrade replaces these functions in place, which keeps their grants and fails no call under way.
+-- The checks are those of internal/intake, and a test holds the two to the same answers.
 
 -- Makes an id as job.NewID does: milliseconds, twelve bits of their fraction, and 68 random bits.
-CREATE FUNCTION new_job_id(at timestamptz) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION new_job_id(at timestamptz) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     micros bigint := extract(epoch FROM at) * 1000000;
     bits   bit(130) := (micros / 1000)::bit(50) || (micros % 1000 * 4096 / 1000)::bit(12)
@@ -28,15 +18,13 @@ BEGIN
     RETURN id;
 END $$;
 
-CREATE FUNCTION refuse(why text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION refuse(why text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'relay.send: ' || why;
 END $$;
 
--- The checks below are those of internal/intake, and a test holds the two to the same answers.
-
 -- Says whether a slip of the hand, one for each four letters, turns known into typed.
-CREATE FUNCTION is_near(typed text, known text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION is_near(typed text, known text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     -- d[i + 1][j + 1] counts the edits between the first i letters of typed and the first j of known.
     d integer[] := array_fill(0, ARRAY[length(typed) + 1, length(known) + 1]);
@@ -52,7 +40,7 @@ BEGIN
 END $$;
 
 -- Returns the control that an unknown name, in lower case, was probably meant to be.
-CREATE FUNCTION nearest_control(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION nearest_control(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT control
     FROM unnest('{Delay-Ms,Deliver-At,Expires-At,Order-Key,Idempotency-Key,On-Failure,Tenant,Endpoint,Event}'::text[]) WITH ORDINALITY c (control, n),
         string_to_array(lower(control COLLATE "C"), '-') known, array_remove(regexp_split_to_array(name, '[-_]'), '') typed
@@ -65,7 +53,7 @@ CREATE FUNCTION nearest_control(name text) RETURNS text LANGUAGE sql IMMUTABLE A
 $$;
 
 -- Reads an RFC 3339 time, or returns null. A cast would take other forms too, in the session's time zone.
-CREATE FUNCTION parse_time(value text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION parse_time(value text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 DECLARE
     part text[] := regexp_match(value,
         '^([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])T((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,9})?)(?:Z|([-+](?:[01][0-9]|2[0-3]):[0-5][0-9]))$');
@@ -76,7 +64,7 @@ BEGIN
 END $$;
 
 -- Says what is wrong with the header X-Relay-NAME, or returns null. name is in lower case.
-CREATE FUNCTION control_fault(name text, value text, at timestamptz) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION control_fault(name text, value text, at timestamptz) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     CASE name
     WHEN 'delay-ms' THEN
@@ -101,7 +89,7 @@ BEGIN
     END CASE;
 END $$;
 
-CREATE FUNCTION check_headers(headers jsonb, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION check_headers(headers jsonb, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     name  text;
     given jsonb;
@@ -133,7 +121,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION check_path(path text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION check_path(path text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF path !~ '^([/?]|$)' THEN
         PERFORM refuse('the path must start with / or ?, since it is added to the route''s url');
@@ -147,7 +135,7 @@ BEGIN
 END $$;
 
 -- The search path is the one in force here: this schema, and temporary tables last.
-CREATE FUNCTION send(route text, body text, headers jsonb DEFAULT '{}', path text DEFAULT '', method text DEFAULT 'POST')
+CREATE OR REPLACE FUNCTION send(route text, body text, headers jsonb DEFAULT '{}', path text DEFAULT '', method text DEFAULT 'POST')
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET standard_conforming_strings = on AS $$
 DECLARE
     at     timestamptz := clock_timestamp();
@@ -169,24 +157,5 @@ BEGIN
     INSERT INTO outbox (id, route, method, path, headers, body) VALUES (job_id, route, method, path, headers, convert_to(body, 'UTF8'));
     RETURN job_id;
 END $$;
-REVOKE ALL ON FUNCTION send FROM PUBLIC;
 
--- Is accept for the jobs made of the given rows, each job a call of its own, and deletes
--- the rows but for those that it refuses. If another relay has taken any of them it
--- takes none, and answers with the place 0.
-CREATE FUNCTION accept_outbox(batch job_row[], arrivals arrival_row[], keys key_row[], seqs bigint[])
-RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -4);
-    IF (SELECT count(*) FROM outbox WHERE seq = ANY (seqs)) < cardinality(seqs) THEN
-        RETURN QUERY SELECT 0, 'taken', NULL, NULL;
-        RETURN;
-    END IF;
-    FOR place, verdict, holder_id, holder_status IN SELECT * FROM accept(batch, arrivals, keys, '{}') LOOP
-        IF verdict <> 'duplicate' THEN
-            seqs[place] := NULL;
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-    DELETE FROM outbox WHERE seq = ANY (seqs);
-END $$;
+REVOKE ALL ON FUNCTION send FROM PUBLIC;

@@ -1,9 +1,6 @@
--- Version 2, what an operator does. 2_intake.sql gives the order of the locks.
+-- What an operator does with jobs.
 
-CREATE FUNCTION lanes_of(ids text[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN array_remove(ARRAY(SELECT DISTINCT lane FROM jobs WHERE id = ANY (ids)), NULL);
-END $$;
+CREATE TYPE death_row AS (id text, seq bigint, dead_at timestamptz, death_cause bytea, folded_error bytea, has_callback boolean);
 
 -- Locks those of the jobs that have one of the statuses, and have not left the queue
 -- or the DLQ since they were read. Whatever has left has a new seq, even if it is back.
@@ -15,7 +12,7 @@ BEGIN
 END $$;
 
 -- Ends jobs that will not be delivered, and frees their keys. The caller has locked them.
-CREATE OR REPLACE FUNCTION withdraw(ids text[], ending text, keep_history boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION withdraw(ids text[], ending text, keep_history boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     keys uuid[] := array_remove(ARRAY(SELECT dedup_key FROM jobs WHERE id = ANY (ids)), NULL);
 BEGIN
@@ -130,36 +127,4 @@ BEGIN
         FROM unnest(ARRAY[batch[array_position(given, j.id)]]) r)
     WHERE j.id = ANY (ids);
     PERFORM rewrite_payloads(batch, ids);
-END $$;
-
--- Writes each record whose version is still the one given, 0 for none, and says which
--- it wrote. The lock makes versions commit in order, so a reader that has seen one
--- has seen all before it.
-CREATE FUNCTION put_records(batch record_row[]) RETURNS boolean[] LANGUAGE plpgsql AS $$
-DECLARE
-    r       record_row;
-    written boolean[] := '{}';
-BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
-    FOREACH r IN ARRAY batch LOOP
-        INSERT INTO records SELECT r.name, r.key, nextval('turns'), r.value, CASE WHEN r.value IS NULL THEN now() + interval '30 days' END
-        WHERE r.version = coalesce((
-            SELECT version FROM (SELECT * FROM records WHERE key = r.key OFFSET 0) k WHERE name = r.name AND value IS NOT NULL), 0)
-        ON CONFLICT (name, key) DO UPDATE SET version = excluded.version, value = excluded.value, goes_at = excluded.goes_at;
-        written := array_append(written, FOUND);
-    END LOOP;
-    DELETE FROM records WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM records WHERE goes_at <= now() ORDER BY goes_at LIMIT 2 * cardinality(batch)));
-    RETURN written;
-END $$;
-
--- Replaces the value of each record whose version is still the one given.
-CREATE FUNCTION rekey_records(batch record_row[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    r record_row;
-BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
-    FOREACH r IN ARRAY batch LOOP
-        UPDATE records SET value = r.value WHERE key = r.key AND name = r.name AND version = r.version;
-    END LOOP;
 END $$;

@@ -49,11 +49,6 @@ CREATE TABLE payloads (
     body   bytea
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000);
 
--- The LIMIT keeps this one look-up per job, whatever the statistics say.
-CREATE VIEW whole_jobs AS
-SELECT j.*, p.path, p.header, p.body
-FROM jobs j LEFT JOIN LATERAL (SELECT * FROM payloads WHERE id = j.id LIMIT 1) p ON true;
-
 -- Cancelling or discarding a job deletes its key, so a key whose job has been
 -- pruned belongs to one that was delivered.
 CREATE TABLE dedup_keys (
@@ -87,18 +82,3 @@ CREATE TABLE tallies (
     bytes   bigint NOT NULL,
     PRIMARY KEY (backend, route, status, blocked)
 ) WITH (fillfactor = 50);
-
--- The arguments of the functions. rows.go lists their fields in this order.
-CREATE TYPE new_job AS (
-    id text, route text, mode text, status text, size bigint, created_at timestamptz,
-    method bytea, path bytea, masked_path bytea, folded_path bytea, header bytea, body bytea,
-    order_key bytea, lane uuid, is_callback boolean, due timestamptz, dead_at timestamptz,
-    dedup_key uuid, dedup_content uuid, dedup_until timestamptz,
-    max_bytes bigint, max_route_bytes bigint, max_keys bigint,
-    attempt_count bigint, attempts bytea, status_code integer, folded_error bytea, outcome_unknown boolean
-);
-CREATE TYPE settlement AS (
-    id text, lease bigint, lane uuid, outcome text, wait interval, callback text,
-    attempt_count bigint, attempts bytea, status_code integer, folded_error bytea, outcome_unknown boolean
-);
-CREATE TYPE revival AS (id text, seq bigint, due timestamptz, growth bigint, header bytea, body bytea);

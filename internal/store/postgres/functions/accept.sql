@@ -1,74 +1,13 @@
--- Version 2, how jobs come in. Each change is one call, and so one round trip and
--- one transaction: a relay that freezes holds no lock.
---
--- No two calls can deadlock, because each waits for locks only in this order: the
--- outbox, the quotas, order keys by number, jobs by id, dedup keys by key, inbound
--- keys by key. All else uses SKIP LOCKED. The column "lane" is an order key's digest.
+-- How jobs come in.
 
--- Stores new jobs in order, but for those marked in skip. A job with an order key
--- starts blocked: the caller holds the key's lock, and calls advance_lanes next.
-CREATE FUNCTION store_jobs(batch job_row[], skip boolean[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    WITH stored AS (
-        INSERT INTO payloads SELECT id, path, header, body FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality])
-    INSERT INTO jobs (
-        id, seq, route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-        is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash, min_version,
-        attempt_count, attempts, sealed_attempts, status_code, outcome_unknown, had_failure, death_cause, folded_error,
-        again, blocked, run_at)
-    SELECT
-        id, nextval('turns'), route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-        is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash, min_version,
-        attempt_count, attempts, sealed_attempts, status_code, outcome_unknown, had_failure, death_cause, folded_error,
-        had_failure IS NOT NULL, lane IS NOT NULL AND status IN ('queued', 'retrying'),
-        CASE WHEN lane IS NULL AND status IN ('queued', 'retrying') THEN greatest(due, clock_timestamp()) END
-    FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];
-END $$;
+-- What a quota is counted over: a route, or one tenant of it.
+CREATE TYPE scope_row AS (route text, tenant bytea);
 
--- Locks the keys, waiting for any rival's commit, and gives those that are free or
--- expired to the holders named. It returns those, in the order given. The keys are
--- distinct, and sorted in the order of their locks, with those of vendors last.
-CREATE FUNCTION take_keys(keys key_row[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
-DECLARE
-    own     uuid[];
-    vendors uuid[];
-    added   bigint;
-BEGIN
-    IF NOT (keys[1]).inbound THEN
-        WITH taken AS (
-            INSERT INTO dedup_keys AS k SELECT key, content, until, holder FROM unnest(keys) WHERE NOT inbound
-            ON CONFLICT (key) DO UPDATE SET content = excluded.content, until = excluded.until, holder = excluded.holder
-            WHERE k.until <= now()
-            RETURNING k.key, k.xmax = 0 AS is_new)
-        SELECT array_agg(key ORDER BY key), count(*) FILTER (WHERE is_new) INTO own, added FROM taken;
-        PERFORM tally('dedup_key', added);
-    END IF;
-    IF (keys[cardinality(keys)]).inbound THEN
-        WITH taken AS (
-            INSERT INTO inbound_keys AS k SELECT key, content, until, holder FROM unnest(keys) WHERE inbound
-            ON CONFLICT (key) DO UPDATE SET content = excluded.content, until = excluded.until, holder = excluded.holder
-            WHERE k.until <= now()
-            RETURNING k.key, k.xmax = 0 AS is_new)
-        SELECT array_agg(key ORDER BY key), count(*) FILTER (WHERE is_new) INTO vendors, added FROM taken;
-        PERFORM tally('inbound_key', added);
-    END IF;
-    RETURN own || vendors;
-END $$;
-
--- Deletes those of the keys that the given jobs hold.
-CREATE FUNCTION free_keys(keys uuid[], holders text[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    own     bigint;
-    vendors bigint;
-BEGIN
-    DELETE FROM dedup_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM dedup_keys WHERE key = ANY (keys) AND holder = ANY (holders) ORDER BY key FOR UPDATE));
-    GET DIAGNOSTICS own = ROW_COUNT;
-    DELETE FROM inbound_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM inbound_keys WHERE key = ANY (keys) AND holder = ANY (holders) ORDER BY key FOR UPDATE));
-    GET DIAGNOSTICS vendors = ROW_COUNT;
-    PERFORM tally('dedup_key', -own), tally('inbound_key', -vendors);
-END $$;
+-- The fields that end in _at are places in other arguments, from 1.
+CREATE TYPE arrival_row AS (
+    call integer, size bigint, lane uuid, key_at integer, content uuid, until timestamptz, inbound boolean,
+    route_at integer, tenant_at integer, max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
+);
 
 -- Returns the bytes that each scope holds.
 CREATE FUNCTION bytes_in(scopes scope_row[]) RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
@@ -77,15 +16,6 @@ BEGIN
         SELECT coalesce(CASE WHEN s.tenant IS NULL THEN (SELECT sum(bytes) FROM tallies WHERE route = s.route)
                         ELSE (SELECT sum(bytes) FROM backlog_parts WHERE route = s.route AND tenant = s.tenant) END, 0)
         FROM unnest(scopes) s);
-END $$;
-
--- Forgets the oldest ids of vendors' events, past the bound if there is one.
-CREATE FUNCTION bound_inbound_keys(bound bigint) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF bound IS NOT NULL THEN
-        PERFORM forget_inbound_keys(least(sum(count) - bound, 20000)::bigint, 'infinity')
-        FROM tallies WHERE status = 'inbound_key' HAVING sum(count) > bound;
-    END IF;
 END $$;
 
 -- What accept goes back to when it refuses a call.
@@ -220,28 +150,4 @@ BEGIN
     END IF;
     PERFORM bound_inbound_keys(asked.max_inbound);
     PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes);
-END $$;
-
-CREATE FUNCTION store_response(r response_row) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM responses WHERE id = r.id;
-    INSERT INTO responses VALUES (r.id, nextval('turns'), r.size, r.status, r.truncated, r.header, coalesce(r.body, ''));
-END $$;
-
--- Takes in another store's jobs and keys, whatever the quotas, and counts the
--- jobs that are new. A key that is held here stays with its holder.
-CREATE FUNCTION import_jobs(batch job_row[], keys key_row[], kept response_row[]) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    lanes uuid[] := ARRAY(SELECT DISTINCT lane FROM unnest(batch) WHERE lane IS NOT NULL);
-    skip  boolean[];
-BEGIN
-    PERFORM lock_lanes(lanes);
-    PERFORM take_keys(ARRAY(
-        SELECT k FROM unnest(keys) k
-        WHERE until > now() AND coalesce((SELECT status FROM jobs WHERE id = k.holder), '') NOT IN ('cancelled', 'discarded')));
-    skip := ARRAY(SELECT (SELECT seq FROM jobs WHERE id = b.id) IS NOT NULL FROM unnest(batch) b);
-    PERFORM store_response(r) FROM unnest(kept) r WHERE (SELECT seq FROM jobs WHERE id = r.id) IS NULL;
-    PERFORM tally('kept', count(kept_until)) FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];
-    PERFORM store_jobs(batch, skip), advance_lanes(lanes);
-    RETURN cardinality(array_remove(skip, true));
 END $$;

@@ -1,0 +1,93 @@
+-- Claims and their leases.
+
+-- The ranges of jobs_ready that a poll searches. A route with no waiting job has none.
+CREATE VIEW ready_ranges AS
+SELECT route, again
+FROM (SELECT route FROM tallies WHERE status IN ('queued', 'retrying') AND NOT blocked GROUP BY route HAVING sum(count) > 0) r,
+    unnest('{f,t}'::boolean[]) again
+WHERE NOT EXISTS (SELECT FROM paused_routes p WHERE p.route = r.route);
+
+CREATE TYPE want_row AS (
+    route text, tenant bytea, endpoint text, n integer, retries integer, newest boolean, first_from timestamptz, again_from timestamptz
+);
+
+CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, again boolean, run_at timestamptz);
+
+CREATE FUNCTION can_open(attributes bytea, attempts bytea, keys bytea[]) RETURNS boolean LANGUAGE sql IMMUTABLE
+AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND (attempts IS NULL OR key_of(attempts) = ANY (keys)) $$;
+
+-- Leases jobs for each want in turn, and stops after the job that passes max_bytes.
+-- It passes over a job that was encrypted with none of the keys.
+--
+-- With each job it returns the want's place, from 1, and a front: where in the index the
+-- next claim may begin. That is at least slack before now, for the jobs yet to commit.
+--
+-- Of a want's n jobs, "retries" may be later attempts, and more if there are too few
+-- first ones. The branches of the union lock only the rows that the outer LIMIT reads.
+CREATE FUNCTION claim_due(wants want_row[], keys bytea[], max_bytes bigint, token bigint, term interval, slack interval)
+RETURNS TABLE (want bigint, was_again boolean, front timestamptz, job jobs, payload payloads) LANGUAGE plpgsql AS $$
+DECLARE
+    due    due_job;
+    chosen due_job[] := '{}';
+    tuples tid[] := '{}';
+BEGIN
+    FOR due IN
+        SELECT w.ordinality, j.*
+        FROM (SELECT *, partition_of(route, tenant, endpoint) COLLATE "C" AS name FROM unnest(wants) WITH ORDINALITY u
+              WHERE (SELECT true FROM paused_routes p WHERE p.route = u.route) IS NULL OFFSET 0) w,
+        LATERAL (
+            SELECT * FROM (
+                SELECT ctid, size, again, run_at FROM jobs
+                WHERE w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT again AND run_at <= now()
+                    AND can_open(attributes, sealed_attempts, keys)
+                ORDER BY run_at DESC LIMIT w.n FOR UPDATE SKIP LOCKED) newest
+            UNION ALL SELECT * FROM (
+                SELECT ctid, size, again, run_at FROM jobs
+                WHERE partition_of(route, tenant, endpoint) = w.name AND again AND run_at BETWEEN w.again_from AND now()
+                    AND can_open(attributes, sealed_attempts, keys)
+                ORDER BY run_at LIMIT w.retries FOR UPDATE SKIP LOCKED) retries
+            UNION ALL SELECT * FROM (
+                SELECT ctid, size, again, run_at FROM jobs
+                WHERE NOT w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT again AND run_at BETWEEN w.first_from AND now()
+                    AND can_open(attributes, sealed_attempts, keys)
+                ORDER BY run_at LIMIT w.n FOR UPDATE SKIP LOCKED) first_attempts
+            UNION ALL SELECT * FROM (
+                SELECT ctid, size, again, run_at FROM jobs
+                WHERE partition_of(route, tenant, endpoint) = w.name AND again AND run_at BETWEEN w.again_from AND now()
+                    AND can_open(attributes, sealed_attempts, keys)
+                ORDER BY run_at OFFSET w.retries LIMIT w.n FOR UPDATE SKIP LOCKED) more_retries
+            LIMIT w.n) j
+    LOOP
+        -- If a rival unlocks a row meanwhile, the two branches for retries can overlap.
+        CONTINUE WHEN due.again AND due.tuple = ANY (tuples);
+        chosen := array_append(chosen, due);
+        tuples := array_append(tuples, due.tuple);
+        max_bytes := max_bytes - due.size;
+        EXIT WHEN max_bytes < 0;
+    END LOOP;
+    IF cardinality(chosen) > 0 THEN
+        -- A locked row keeps its ctid, which spares a look-up by id.
+        RETURN QUERY
+        UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, lease_until = clock_timestamp() + term
+        FROM unnest(chosen) c WHERE j.ctid = c.tuple
+        RETURNING c.want, c.again, least(c.run_at, now() - slack), j, (SELECT p FROM payloads p WHERE p.id = j.id);
+    END IF;
+END $$;
+
+-- Extends those of the leases that have used a third of their term, and not all of it.
+CREATE FUNCTION renew(ids text[], tokens bigint[], term interval) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET lease_until = clock_timestamp() + term
+    WHERE id = ANY (ARRAY(
+        SELECT id FROM jobs
+        WHERE id = ANY (ids) AND lease = ANY (tokens) AND lease_until - now() BETWEEN '0' AND term * 2 / 3
+        FOR UPDATE SKIP LOCKED));
+END $$;
+
+-- Puts claimed jobs back as they were. The caller has locked them.
+CREATE FUNCTION release(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET status = CASE attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END,
+        again = true, run_at = clock_timestamp(), lease = NULL, lease_until = NULL
+    WHERE id = ANY (ids);
+END $$;

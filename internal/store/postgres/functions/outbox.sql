@@ -1,0 +1,21 @@
+-- Relays drain the outbox by deleting, since its rows commit out of order.
+
+-- Is accept for the jobs made of the given rows, each job a call of its own, and deletes
+-- the rows but for those that it refuses. If another relay has taken any of them it
+-- takes none, and answers with the place 0.
+CREATE FUNCTION accept_outbox(batch job_row[], arrivals arrival_row[], keys key_row[], seqs bigint[])
+RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -4);
+    IF (SELECT count(*) FROM outbox WHERE seq = ANY (seqs)) < cardinality(seqs) THEN
+        RETURN QUERY SELECT 0, 'taken', NULL, NULL;
+        RETURN;
+    END IF;
+    FOR place, verdict, holder_id, holder_status IN SELECT * FROM accept(batch, arrivals, keys, '{}') LOOP
+        IF verdict <> 'duplicate' THEN
+            seqs[place] := NULL;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+    DELETE FROM outbox WHERE seq = ANY (seqs);
+END $$;

@@ -1,0 +1,35 @@
+-- The rows of store.Tables.
+
+CREATE TYPE record_row AS (name bytea, key bytea, version bigint, value bytea);
+
+-- Writes each record whose version is still the one given, 0 for none, and says which
+-- it wrote. The lock makes versions commit in order, so a reader that has seen one
+-- has seen all before it.
+CREATE FUNCTION put_records(batch record_row[]) RETURNS boolean[] LANGUAGE plpgsql AS $$
+DECLARE
+    r       record_row;
+    written boolean[] := '{}';
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
+    FOREACH r IN ARRAY batch LOOP
+        INSERT INTO records SELECT r.name, r.key, nextval('turns'), r.value, CASE WHEN r.value IS NULL THEN now() + interval '30 days' END
+        WHERE r.version = coalesce((
+            SELECT version FROM (SELECT * FROM records WHERE key = r.key OFFSET 0) k WHERE name = r.name AND value IS NOT NULL), 0)
+        ON CONFLICT (name, key) DO UPDATE SET version = excluded.version, value = excluded.value, goes_at = excluded.goes_at;
+        written := array_append(written, FOUND);
+    END LOOP;
+    DELETE FROM records WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM records WHERE goes_at <= now() ORDER BY goes_at LIMIT 2 * cardinality(batch)));
+    RETURN written;
+END $$;
+
+-- Replaces the value of each record whose version is still the one given.
+CREATE FUNCTION rekey_records(batch record_row[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record_row;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
+    FOREACH r IN ARRAY batch LOOP
+        UPDATE records SET value = r.value WHERE key = r.key AND name = r.name AND version = r.version;
+    END LOOP;
+END $$;

@@ -1,0 +1,83 @@
+-- What the passing of time calls for.
+
+-- Counts the finished jobs that the history has no room for.
+CREATE FUNCTION excess_history(history_entries bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(sum(CASE status WHEN 'kept' THEN -count ELSE count END), 0) - history_entries
+    FROM tallies WHERE status IN ('delivered', 'cancelled', 'discarded', 'kept');
+END $$;
+
+-- Says whether any step of sweep has work to do. Nothing else starts a sweep.
+CREATE FUNCTION needs_sweep(history_entries bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM tallies WHERE backend > 0)
+        OR (SELECT min(route) FROM backlog_changes) IS NOT NULL
+        OR excess_history(history_entries) > 0
+        OR coalesce(now() >= least(
+            (SELECT min(lease_until) FROM jobs), (SELECT min(kept_until) FROM jobs),
+            (SELECT min(until) FROM dedup_keys), (SELECT min(until) FROM inbound_keys)), false);
+END $$;
+
+-- Ends the kept jobs whose time is over: up to n, and about 64 MiB. It says whether more are left.
+CREATE FUNCTION end_kept_jobs(n integer, keep_history boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    ids    text[];
+    locked bigint;
+BEGIN
+    SELECT array_agg(id) FILTER (WHERE ahead < 64 << 20), count(*) INTO ids, locked FROM (
+        SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS ahead FROM (
+            SELECT id, size FROM jobs WHERE kept_until <= now() ORDER BY kept_until LIMIT n FOR UPDATE SKIP LOCKED) o) weighed;
+    IF ids IS NULL THEN
+        RETURN false;
+    END IF;
+    UPDATE jobs SET kept_until = NULL, size = 0, seq = nextval('turns') WHERE id = ANY (ids);
+    PERFORM tally('kept', -cardinality(ids)), forget(ids, keep_history);
+    RETURN locked = n OR cardinality(ids) < locked;
+END $$;
+
+-- Takes back expired leases, ends kept jobs, prunes, and folds the totals, a bounded
+-- step of each. One relay sweeps at a time. It names the routes that got jobs back,
+-- and says whether work is left.
+CREATE FUNCTION sweep(history_entries bigint, OUT routes text[], OUT more boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    step    CONSTANT integer := 5000;
+    expired text[];
+    excess  bigint;
+    freed   bigint;
+BEGIN
+    more := false;
+    IF NOT pg_try_advisory_xact_lock(hashtext(current_schema()), -3) THEN
+        RETURN;
+    END IF;
+
+    SELECT array_agg(id), array_agg(DISTINCT route) INTO expired, routes
+    FROM (SELECT id, route FROM jobs WHERE lease_until <= now() ORDER BY lease_until LIMIT step FOR UPDATE SKIP LOCKED) e;
+    IF expired IS NOT NULL THEN
+        PERFORM release(expired);
+    END IF;
+    more := end_kept_jobs(step, history_entries > 0);
+
+    excess := excess_history(history_entries);
+    IF excess > 0 THEN
+        DELETE FROM jobs WHERE id = ANY (ARRAY(
+            SELECT id FROM jobs WHERE status IN ('delivered', 'cancelled', 'discarded') AND kept_until IS NULL
+            ORDER BY seq LIMIT least(excess, step) FOR UPDATE SKIP LOCKED));
+    END IF;
+
+    DELETE FROM dedup_keys WHERE key = ANY (ARRAY(
+        SELECT key FROM dedup_keys WHERE until <= now() ORDER BY until LIMIT step FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS freed = ROW_COUNT;
+    PERFORM tally('dedup_key', -freed);
+    freed := greatest(freed, forget_inbound_keys(step, now()));
+
+    -- The folds come last, because a writer whose row is folded waits for this commit.
+    more := fold_backlogs(step) = step OR more OR excess > step OR freed = step OR coalesce(cardinality(expired), 0) = step;
+    WITH folded AS (
+        DELETE FROM tallies WHERE ctid = ANY (ARRAY(SELECT ctid FROM tallies WHERE backend > 0 FOR UPDATE SKIP LOCKED))
+        RETURNING *)
+    INSERT INTO tallies AS t
+    SELECT 0, route, status, blocked, sum(count), sum(bytes) FROM folded GROUP BY route, status, blocked
+    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count, bytes = t.bytes + excluded.bytes;
+    -- While a row is skipped, the others can add up to bytes without jobs.
+    DELETE FROM tallies WHERE backend = 0 AND count = 0 AND bytes = 0;
+END $$;
