@@ -47,8 +47,9 @@ type Admin struct {
 
 // Inbound is the [inbound] table.
 type Inbound struct {
-	Listen string           // empty if relay takes no webhooks
-	TLS    *tls.Certificate // nil for plain HTTP
+	Listen       string // empty if relay takes no webhooks
+	MaxBodyBytes int64
+	TLS          *tls.Certificate // nil for plain HTTP
 }
 
 // Storage is the [storage] table.

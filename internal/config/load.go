@@ -45,14 +45,19 @@ func Load(path string) (*Config, error) {
 }
 
 func readConfig(root *table) *Config {
+	server := root.table("server")
 	cfg := &Config{
-		Server:  readServer(root.table("server")),
+		Server:  readServer(server),
 		Admin:   readAdmin(root.table("admin")),
-		Inbound: readInbound(root.table("inbound")),
 		Storage: readStorage(root.table("storage")),
 		Log:     readLog(root.table("log")),
 		Routes:  map[string]*Route{},
 	}
+	inboundBodyBytes := int64(25 << 20) // the most that GitHub sends
+	if server.has("max_body_bytes") {
+		inboundBodyBytes = cfg.Server.MaxBodyBytes
+	}
+	cfg.Inbound = readInbound(root.table("inbound"), inboundBodyBytes)
 	routes := root.table("routes")
 	for _, name := range routes.keys() {
 		if _, isTable := routes.values[name].(map[string]any); !isTable {
@@ -93,9 +98,13 @@ func readAdmin(t *table) Admin {
 	}
 }
 
-func readInbound(t *table) Inbound {
+func readInbound(t *table, maxBodyBytes int64) Inbound {
 	defer t.rejectUnknown()
-	return Inbound{Listen: t.address("listen", "RELAY_INBOUND_LISTEN", ""), TLS: readListenerTLS(t.table("tls"))}
+	return Inbound{
+		Listen:       t.address("listen", "RELAY_INBOUND_LISTEN", ""),
+		MaxBodyBytes: t.integer("max_body_bytes", maxBodyBytes, 1, 1<<30),
+		TLS:          readListenerTLS(t.table("tls")),
+	}
 }
 
 func readLog(t *table) Log {

@@ -86,6 +86,17 @@ func TestOnlyAURLIsRequired(t *testing.T) {
 	})
 }
 
+func TestTheInboundBodyLimitFollowsTheServersOnlyIfThatIsSet(t *testing.T) {
+	dir := folder(t)
+	for text, want := range map[string]int64{
+		"":                          25 << 20,
+		"server.max_body_bytes = 1": 1,
+		"server.max_body_bytes = 1\ninbound.max_body_bytes = 2": 2,
+	} {
+		wantEqual(t, mustLoad(t, dir, text).Inbound.MaxBodyBytes, want)
+	}
+}
+
 func TestEveryKeyReachesItsField(t *testing.T) {
 	dir := folder(t)
 	cfg := mustLoad(t, dir, `

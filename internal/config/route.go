@@ -24,27 +24,40 @@ const DefaultDedupWindow = 10 * time.Minute
 // routeDefaults holds the defaults that depend on what a route is for.
 type routeDefaults struct {
 	maxAttempts      int
+	maxSyncAttempts  int
 	maxJobBackoff    time.Duration
 	timeout          time.Duration
 	concurrency      int
 	maxResponseBytes int64
 	dedupWindow      time.Duration
-	dlqRetention     time.Duration
+	breaker          breakerDefaults
 }
 
-func defaultsFor(hasEndpoints, verifies bool) routeDefaults {
+type breakerDefaults struct {
+	failures int
+	cooldown time.Duration
+}
+
+var noBreaker = breakerDefaults{cooldown: 30 * time.Second}
+
+func defaultsFor(t *table, hasEndpoints bool) routeDefaults {
 	d := routeDefaults{
-		maxAttempts: 5, maxJobBackoff: 15 * time.Minute, timeout: 10 * time.Second,
+		maxAttempts: 5, breaker: noBreaker, maxJobBackoff: 15 * time.Minute, timeout: 10 * time.Second,
 		concurrency: 32, maxResponseBytes: 10 << 20, dedupWindow: DefaultDedupWindow,
 	}
 	if hasEndpoints {
 		// The waits are random. These add up to four and a half days on average,
 		// so that hardly any job dies within three.
 		d.maxAttempts, d.maxJobBackoff = 64, 4*time.Hour
-		d.timeout, d.concurrency, d.maxResponseBytes, d.dlqRetention = 15*time.Second, 512, 64<<10, 30*day
+		d.timeout, d.concurrency, d.maxResponseBytes = 15*time.Second, 512, 64<<10
 	}
-	if verifies {
+	d.maxSyncAttempts = d.maxAttempts
+	if t.has("verify") {
 		d.dedupWindow = 4 * day // vendors repeat an event for up to three
+	}
+	if t.has("verify") && !t.has("max_attempts") && !t.has("breaker_failures") {
+		// A vendor that has had its answer never retries, so events must outlast a deploy of the app.
+		d.maxAttempts, d.breaker = 20, breakerDefaults{failures: 3, cooldown: 10 * time.Second}
 	}
 	return d
 }
@@ -55,7 +68,7 @@ func readRoute(name string, t *table) *Route {
 		t.doc.fail(t.name, "a route's name is 1 to 128 letters, digits, - and _")
 	}
 	endpoints := readEndpoints(t)
-	defaults := defaultsFor(endpoints != nil, t.has("verify"))
+	defaults := defaultsFor(t, endpoints != nil)
 	r := &Route{
 		Name:      name,
 		Mode:      job.Mode(t.text("mode", "")),
@@ -81,16 +94,19 @@ func readRoute(name string, t *table) *Route {
 
 		Keep:             t.millis("keep_ms", 0, 0),
 		MaxResponseBytes: t.integer("max_response_bytes", defaults.maxResponseBytes, 1, 1<<30),
-		DLQRetention:     t.millis("dlq_retention_ms", defaults.dlqRetention, 0),
+		DLQRetention:     t.millis("dlq_retention_ms", 0, 0),
 
 		Headers:     readHeaders(t.table("headers")),
 		OAuth2:      readOAuth2(t.table("oauth2")),
 		SigningKeys: readSigningKeys(t),
 		TLS:         readTLS(t.table("tls")),
 	}
-	r.MaxSyncAttempts = t.count("max_sync_attempts", r.MaxAttempts, 1, math.MaxInt)
+	if t.has("max_attempts") {
+		defaults.maxSyncAttempts = r.MaxAttempts
+	}
+	r.MaxSyncAttempts = t.count("max_sync_attempts", defaults.maxSyncAttempts, 1, math.MaxInt)
 	r.SyncBackoff, r.JobBackoff = readBackoffs(t, defaults.maxJobBackoff)
-	r.Flow = readFlow(t, r.JobBackoff.MaxRetryAfter)
+	r.Flow = readFlow(t, r.JobBackoff.MaxRetryAfter, defaults.breaker)
 	r.Flow.RetryBudget = t.number("retry_budget", 1)
 	r.Flow.FleetScope = t.choice("rate_scope", "process", "fleet") == "fleet"
 	r.PerTenant = readPerTenant(t.table("per_tenant"), r.JobBackoff.MaxRetryAfter)
@@ -147,14 +163,14 @@ func readBackoffs(t *table, maxJobBackoff time.Duration) (calls, jobs Backoff) {
 }
 
 // readFlow reads the limits that a route and its per_tenant table have in common.
-func readFlow(t *table, maxCooldown time.Duration) Flow {
+func readFlow(t *table, maxCooldown time.Duration, breaker breakerDefaults) Flow {
 	return Flow{
 		RatePerSecond:   t.number("rate_per_second", 1e9),
 		Burst:           t.count("burst", 1, 1, 1e9),
 		SharedCooldown:  t.boolean("shared_cooldown", false),
 		MaxCooldown:     maxCooldown,
-		BreakerFailures: t.count("breaker_failures", 0, 0, math.MaxInt),
-		BreakerCooldown: t.millis("breaker_cooldown_ms", 30*time.Second, 1),
+		BreakerFailures: t.count("breaker_failures", breaker.failures, 0, math.MaxInt),
+		BreakerCooldown: t.millis("breaker_cooldown_ms", breaker.cooldown, 1),
 	}
 }
 
@@ -163,7 +179,7 @@ func readPerTenant(t *table, maxCooldown time.Duration) PerTenant {
 	return PerTenant{
 		Concurrency: t.count("concurrency", 0, 1, 1_000_000),
 		MaxBytes:    t.integer("max_bytes", 0, 0, math.MaxInt64),
-		Flow:        readFlow(t, maxCooldown),
+		Flow:        readFlow(t, maxCooldown, noBreaker),
 	}
 }
 

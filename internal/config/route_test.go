@@ -14,7 +14,7 @@ import (
 func TestARouteWithEndpointsHasItsOwnDefaults(t *testing.T) {
 	r := mustLoad(t, folder(t), hooks).Routes["h"]
 	wantEqual(t, []any{r.Mode, r.Origin(), r.Timeout, r.Concurrency, r.MaxResponseBytes, r.DLQRetention, *r.Endpoints},
-		[]any{job.Async, "", 15 * time.Second, 512, int64(65536), 720 * time.Hour, Endpoints{DisableAfter: 432000000 * time.Millisecond}})
+		[]any{job.Async, "", 15 * time.Second, 512, int64(65536), time.Duration(0), Endpoints{DisableAfter: 432000000 * time.Millisecond}})
 
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
@@ -50,6 +50,28 @@ func TestACredentialThatEveryCustomerWouldGetIsWarnedOf(t *testing.T) {
 
 func TestARouteWithVerifyRemembersEventsForFourDays(t *testing.T) {
 	wantEqual(t, mustLoad(t, folder(t), "inbound.listen = ':1'\n"+route+verify).Routes["a"].DedupWindow, 96*time.Hour)
+}
+
+func TestARouteWithVerifyOutlastsADeployUnlessItSaysOtherwise(t *testing.T) {
+	dir := folder(t)
+	for keys, want := range map[string][]any{
+		"":                           {20, 3, 10 * time.Second, 5},
+		"breaker_cooldown_ms = 1000": {20, 3, time.Second, 5},
+		"max_attempts = 7":           {7, 0, 30 * time.Second, 7},
+		"breaker_failures = 0":       {5, 0, 30 * time.Second, 5},
+	} {
+		r := mustLoad(t, dir, "inbound.listen = ':1'\n"+route+verify+keys).Routes["a"]
+		wantEqual(t, []any{r.MaxAttempts, r.Flow.BreakerFailures, r.Flow.BreakerCooldown, r.MaxSyncAttempts}, want)
+		wantEqual(t, r.PerTenant.Flow.BreakerFailures, 0)
+	}
+}
+
+func TestTheHintForAnIDFieldNamesAnEventsID(t *testing.T) {
+	const table = "verify = { scheme = 'hmac', secrets = ['s'], header = 'X-S', id_field = '$.id' }"
+	_, err := Load(write(t, folder(t), "relay.toml", "inbound.listen = ':1'\n"+route+table))
+	if err == nil || !strings.Contains(err.Error(), `"event.id"`) || strings.Contains(err.Error(), "data.id") {
+		t.Errorf("the error is %v", err)
+	}
 }
 
 func TestWhatIsProbablyNotMeantIsWarnedOf(t *testing.T) {

@@ -84,7 +84,7 @@ func readHMAC(t *table) webhook.HMAC {
 	case s.IDHeader != "":
 		t.fail("id_field", "and id_header both name the event's id; keep one of them")
 	case !dottedPath.MatchString(s.IDField):
-		t.fail("id_field", `must name a field of the JSON body, such as "id", or "data.id" for a nested one`)
+		t.fail("id_field", `must name the field of the JSON body that has the event's own id, such as "event_id", or "event.id" for a nested one`)
 	}
 	return s
 }

@@ -117,7 +117,7 @@ func (in *Inbound) receive(c *fasthttp.RequestCtx, route *upstream.Route) webhoo
 	}
 	req.header = j.Header
 
-	limit := in.opts.Routes.Config().Server.MaxBodyBytes
+	limit := in.opts.Routes.Config().Inbound.MaxBodyBytes
 	budget, total := &in.largeBodies, max(largeBodiesBytes, 2*limit)
 	if size := c.Request.Header.ContentLength(); size >= 0 && size <= smallBodyBytes {
 		budget, total = new(httpd.Budget), math.MaxInt64
