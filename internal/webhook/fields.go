@@ -26,20 +26,46 @@ func (e Encoding) encode(mac []byte) string {
 	return hex.EncodeToString(mac)
 }
 
-// appendMAC appends the MAC that text holds after prefix, if it holds one.
-func (e Encoding) appendMAC(macs [][]byte, text []byte, prefix string) [][]byte {
-	text, hasPrefix := bytes.CutPrefix(text, []byte(prefix))
-	if !hasPrefix {
-		return macs
+// separators may stand between the items of a signature's header.
+const separators = ",; \t"
+
+// macs returns each MAC that follows prefix in the fields of this name. While a
+// vendor changes its secret, it lists one for each, or repeats the field.
+func (e Encoding) macs(h job.Header, name, prefix string) (macs [][]byte) {
+	for field, rest := range h.All() {
+		if !bytes.EqualFold(field, []byte(name)) {
+			continue
+		}
+		for len(rest) > 0 {
+			// The prefix is cut first, since it may hold a separator: "v1," or "HMAC ".
+			text, hasPrefix := bytes.CutPrefix(bytes.TrimLeft(rest, separators), []byte(prefix))
+			text, rest = cutItem(text)
+			if !hasPrefix {
+				continue
+			}
+			if mac, ok := e.decode(text); ok {
+				macs = append(macs, mac)
+			}
+		}
 	}
+	return macs
+}
+
+// cutItem splits a list after its first item.
+func cutItem(list []byte) (item, rest []byte) {
+	if i := bytes.IndexAny(list, separators); i >= 0 {
+		return list[:i], list[i+1:]
+	}
+	return list, nil
+}
+
+func (e Encoding) decode(text []byte) (mac []byte, ok bool) {
 	decode := hex.AppendDecode
 	if e == Base64 {
 		decode, text = base64.RawStdEncoding.AppendDecode, bytes.TrimRight(text, "=")
 	}
-	if mac, err := decode(nil, text); err == nil && len(mac) == sha256.Size {
-		return append(macs, mac)
-	}
-	return macs
+	mac, err := decode(nil, text)
+	return mac, err == nil && len(mac) == sha256.Size
 }
 
 func add(h job.Header, name, value string) job.Header { return h.Add([]byte(name), []byte(value)) }

@@ -21,11 +21,10 @@ type HMAC struct {
 func (HMAC) Name() string { return "hmac" }
 
 func (s HMAC) parse(h job.Header) (signature, Reason) {
-	value := h.Get(s.Header)
-	if len(value) == 0 {
+	if len(h.Get(s.Header)) == 0 {
 		return signature{}, MissingSignature
 	}
-	return signature{macs: s.Encoding.appendMAC(nil, value, s.Prefix)}, ""
+	return signature{macs: s.Encoding.macs(h, s.Header, s.Prefix)}, ""
 }
 
 func (s HMAC) event(h job.Header, body []byte) Event {

@@ -26,14 +26,14 @@ func (Slack) parse(h job.Header) (signature, Reason) {
 	if !ok {
 		return signature{}, MalformedSignature
 	}
-	return signature{"v0:" + string(timestamp) + ":", Hex.appendMAC(nil, value, "v0="), signedAt}, ""
+	return signature{"v0:" + string(timestamp) + ":", Hex.macs(h, slackSignature, "v0="), signedAt}, ""
 }
 
 func (Slack) event(_ job.Header, body []byte) Event {
 	if jsonField(body, "type") == "url_verification" {
 		return Event{Challenge: jsonField(body, "challenge")}
 	}
-	return Event{ID: jsonField(body, "event_id"), IDIsSigned: true}
+	return Event{ID: jsonField(body, "event_id"), IDIsSigned: true, IDIsUnique: true}
 }
 
 func (Slack) sign(key []byte, j *job.Job, now time.Time) job.Header {

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
@@ -63,15 +62,11 @@ func (Standard) parse(h job.Header) (s signature, _ Reason) {
 	if !ok {
 		return s, MalformedSignature
 	}
-	for item := range bytes.FieldsSeq(list) {
-		s.macs = Base64.appendMAC(s.macs, item, "v1,")
-	}
-	s.prefix, s.signedAt = string(id)+"."+string(timestamp)+".", signedAt
-	return s, ""
+	return signature{string(id) + "." + string(timestamp) + ".", Base64.macs(h, names.signature, "v1,"), signedAt}, ""
 }
 
 func (Standard) event(h job.Header, _ []byte) Event {
-	return Event{ID: string(h.Get(namesIn(h).id)), IDIsSigned: true}
+	return Event{ID: string(h.Get(namesIn(h).id)), IDIsSigned: true, IDIsUnique: true}
 }
 
 // sign keeps the names that the event came with. If it came with both sets, both

@@ -22,23 +22,22 @@ func (Stripe) parse(h job.Header) (s signature, _ Reason) {
 		return s, MissingSignature
 	}
 	var timestamp []byte
-	for item := range bytes.SplitSeq(value, []byte(",")) {
-		item = bytes.TrimSpace(item)
+	for len(value) > 0 {
+		var item []byte
+		item, value = cutItem(value)
 		if t, ok := bytes.CutPrefix(item, []byte("t=")); ok {
 			timestamp = t
 		}
-		s.macs = Hex.appendMAC(s.macs, item, "v1=")
 	}
 	signedAt, ok := parseTimestamp(timestamp)
 	if !ok {
 		return s, MalformedSignature
 	}
-	s.prefix, s.signedAt = string(timestamp)+".", signedAt
-	return s, ""
+	return signature{string(timestamp) + ".", Hex.macs(h, stripeHeader, "v1="), signedAt}, ""
 }
 
 func (Stripe) event(_ job.Header, body []byte) Event {
-	return Event{ID: jsonField(body, "id"), IDIsSigned: true}
+	return Event{ID: jsonField(body, "id"), IDIsSigned: true, IDIsUnique: true}
 }
 
 func (Stripe) sign(key []byte, j *job.Job, now time.Time) job.Header {

@@ -42,6 +42,10 @@ type Event struct {
 	// IDIsSigned says that the signature covers ID. If not, whoever has seen one
 	// request can send it again under any id.
 	IDIsSigned bool
+	// IDIsUnique says that no other event can have this ID: the vendor promises so, and
+	// signs it. An id that is not signed can be forged, and an id_field may well name
+	// the resource that several events are about.
+	IDIsUnique bool
 	// Challenge is not empty if the sender only tests the URL, and wants this text back.
 	Challenge string
 }

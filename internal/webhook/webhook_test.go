@@ -123,6 +123,27 @@ func TestOneGoodSignatureAmongSeveralIsEnough(t *testing.T) {
 	}
 }
 
+func TestAGoodSignatureCountsWhereverItIsListed(t *testing.T) {
+	now, j := time.Now(), &job.Job{Request: job.Request{Body: []byte("{}")}}
+	for _, scheme := range append(allSchemes(), HMAC{Header: "X-Signature", Prefix: "v1=", Encoding: Hex}) {
+		old, current := verifier(t, scheme, "whsec_b2xk"), verifier(t, scheme, "whsec_bmV3")
+		for _, between := range []string{",", ", ", " ", " ;\t", "\r\nNAME: "} {
+			var both job.Header
+			for name, value := range old.Sign(j, now).All() {
+				if second := current.Sign(j, now).Get(string(name)); string(second) != string(value) {
+					value = []byte(string(value) + strings.Replace(between, "NAME", string(name), 1) + string(second))
+				}
+				both = both.Add(name, value)
+			}
+			for secret, want := range map[string]Reason{"whsec_b2xk": "", "whsec_bmV3": "", "whsec_YQ==": WrongSecret} {
+				if _, got := verifier(t, scheme, secret).Verify(both, j.Body, now); got != want {
+					t.Errorf("%s with %s: reason %q, want %q, for\n%s", scheme.Name(), secret, got, want, both)
+				}
+			}
+		}
+	}
+}
+
 func TestAnUnverifiedStandardIDIsNeverSigned(t *testing.T) {
 	v, now := verifier(t, Standard{}, "whsec_YQ=="), time.Now()
 	j := &job.Job{Request: job.Request{Header: AppendStandard(header("svix-id: forged", "svix-signature: x"), v.Keys, "real", now, nil)}}
@@ -138,12 +159,12 @@ func TestEventIDs(t *testing.T) {
 		body   string
 		want   Event
 	}{
-		{Stripe{}, `{"data":{"id":"inner"},"ID":"upper","id":"evt_\u0031"}`, Event{ID: "evt_1", IDIsSigned: true}},
-		{Stripe{}, `{"id":{"id":"x"}}`, Event{IDIsSigned: true}},
-		{Stripe{}, `a={"id":"x"}`, Event{IDIsSigned: true}},
+		{Stripe{}, `{"data":{"id":"inner"},"ID":"upper","id":"evt_\u0031"}`, Event{ID: "evt_1", IDIsSigned: true, IDIsUnique: true}},
+		{Stripe{}, `{"id":{"id":"x"}}`, Event{IDIsSigned: true, IDIsUnique: true}},
+		{Stripe{}, `a={"id":"x"}`, Event{IDIsSigned: true, IDIsUnique: true}},
 		{GitHub{}, `{"id":"x"}`, Event{ID: "gh"}},
 		{Shopify{}, `{"id":"x"}`, Event{ID: "sh"}},
-		{Slack{}, `{"type":"event_callback","event_id":"Ev1","challenge":"no"}`, Event{ID: "Ev1", IDIsSigned: true}},
+		{Slack{}, `{"type":"event_callback","event_id":"Ev1","challenge":"no"}`, Event{ID: "Ev1", IDIsSigned: true, IDIsUnique: true}},
 		{Slack{}, `{"challenge":"c","type":"url_verification"}`, Event{Challenge: "c"}},
 		{HMAC{IDField: "data.id"}, `{"data":{"id":820982911946154508}}`, Event{ID: "820982911946154508", IDIsSigned: true}},
 		{HMAC{IDField: "id"}, "\uFEFF\r\n" + `{"id":"x"}`, Event{ID: "x", IDIsSigned: true}},
