@@ -13,18 +13,12 @@ import (
 // serveJob answers 202 once the job is on stable storage.
 func (c *call) serveJob() {
 	defer c.release()
-	if err := c.draft.Address(c.proxy.alive, c.route.Route, c.proxy.Endpoints); err != nil {
+	receipt, err := c.proxy.Acceptor.Submit(c.proxy.alive, c.route, &c.draft)
+	if err != nil {
 		httpd.ErrorFor(err).Send(c.ctx)
 		return
 	}
-	c.draft.Finish(c.route.Route, c.start, c.route.DedupWindow)
-	c.jobs[0] = &c.job
-	receipts, err := c.proxy.accept(c.route, c.jobs[:], c.proxy.quota(c.route))
-	if err != nil {
-		httpd.FailStore(c.ctx, err)
-		return
-	}
-	acknowledge(c.ctx, receipts[0])
+	acknowledge(c.ctx, receipt)
 	c.proxy.Routes.Counters.Ack.UpdateDuration(c.start)
 }
 
@@ -47,38 +41,17 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 	}
 	c.draft.Finish(c.route.Route, now, window)
 	c.jobs[0] = &c.job
-	receipts, err := p.Store.Enqueue(p.alive, c.jobs[:], p.quota(c.route))
+	receipts, err := p.Acceptor.Accept(p.alive, c.route, c.jobs[:])
 	if err != nil {
 		return job.Receipt{}, err
-	}
-	if !receipts[0].Duplicate {
-		c.route.Counters.Accepted.Inc()
 	}
 	return receipts[0], nil
 }
 
 func (p *Proxy) quota(route *upstream.Route) job.Quota { return p.Routes.Config().Quota(route.Route) }
 
-// accept stores the route's jobs, and counts the new ones.
-func (p *Proxy) accept(route *upstream.Route, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
-	receipts, err := p.Store.Enqueue(p.alive, jobs, quota)
-	if err != nil {
-		return nil, err
-	}
-	accepted, dead := 0, 0
-	for i, r := range receipts {
-		if !r.Duplicate {
-			accepted++
-			if !jobs[i].DeadAt.IsZero() {
-				dead++
-			}
-		}
-	}
-	route.Counters.Accepted.Add(accepted)
-	if dead > 0 {
-		route.Counters.Dead.Add(dead)
-	}
-	return receipts, nil
+func (p *Proxy) accept(_ *upstream.Route, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
+	return p.Acceptor.AcceptWithin(p.alive, jobs, quota)
 }
 
 // acknowledge answers for one job.

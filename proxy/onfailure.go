@@ -64,9 +64,6 @@ func (c *call) keepDead() {
 		c.logLoss(err)
 		return
 	}
-	if !receipt.Duplicate {
-		c.route.Counters.Dead.Inc()
-	}
 	c.ctx.Response.Header.Set("X-Relay-Job-Id", receipt.ID.String())
 }
 

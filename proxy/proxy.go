@@ -35,6 +35,7 @@ var errAborted = errors.New("relay shut down before the call ended")
 type Options struct {
 	Routes    *upstream.Table
 	Store     store.Store
+	Acceptor  *intake.Acceptor
 	Endpoints *endpoint.Registry
 	History   *history.Log
 	Guard     *auth.Guard

@@ -23,6 +23,7 @@ import (
 	"relay/internal/endpoint"
 	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/internal/store/local"
@@ -68,7 +69,8 @@ func startRigOn(t testing.TB, wrap func(store.Store) store.Store, toml string, t
 	store := must(local.Open(folder, local.Options{Metrics: set, Logger: log, Finished: finished.Add}))
 	routes := upstream.NewTable(cfg, set, "test")
 	endpoints := must(endpoint.Open(t.Context(), endpoint.Options{Store: store, Routes: routes, Metrics: set, Logger: log}))
-	p := New(Options{Routes: routes, Store: wrap(store), Endpoints: endpoints, History: finished, Guard: auth.New(cfg), Logger: log})
+	acceptor := &intake.Acceptor{Routes: routes, Store: wrap(store), Endpoints: endpoints}
+	p := New(Options{Routes: routes, Store: acceptor.Store, Acceptor: acceptor, Endpoints: endpoints, History: finished, Guard: auth.New(cfg), Logger: log})
 	router := httpd.NewRouter()
 	p.Register(router)
 	server, ln := httpd.NewServer(router.Handler, log), must(httpd.Listen("127.0.0.1:0"))

@@ -1,6 +1,7 @@
 // Package intake turns what a caller submits into a job. Single jobs, sync calls,
 // the lines of a batch, events and the rows of the outbox all pass through a Draft,
-// so a header means the same in each. Its errors are *httpd.Error.
+// so a header means the same in each, and then through the Acceptor. Its errors are
+// a store's, or *httpd.Error.
 package intake
 
 import (
@@ -26,8 +27,9 @@ type Draft struct {
 	// OnFailure is set by ReadHeader.
 	OnFailure OnFailure
 
-	job *job.Job
-	now time.Time // what delays count from
+	job   *job.Job
+	alone [1]*job.Job // the job as a list, with no allocation
+	now   time.Time   // what delays count from
 
 	due, expiresAt            time.Time
 	orderKey, endpoint, event string

@@ -138,7 +138,8 @@ func (s *server) start(storage *storage) {
 		Routes: s.routes, Store: storage.store, Endpoints: storage.endpoints, Priority: storage.priority, Logger: s.Logger,
 	})
 	s.proxy = proxy.New(proxy.Options{
-		Routes: s.routes, Store: storage.store, History: storage.history, Endpoints: storage.endpoints, Guard: s.guard, Logger: s.Logger,
+		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, History: storage.history, Endpoints: storage.endpoints,
+		Guard: s.guard, Logger: s.Logger,
 	})
 	api := admin.New(admin.Options{
 		Routes: s.routes, Store: storage.store, History: storage.history, StatsHistory: storage.stats, Endpoints: storage.endpoints,

@@ -34,6 +34,7 @@ type storage struct {
 	stats     *stats.History
 	endpoints *endpoint.Registry
 	audit     *audit.Log
+	acceptor  *intake.Acceptor
 	priority  *priority.Governor
 	closers   []func() error // of the parts, in the order opened; each may use those before it
 }
@@ -78,14 +79,16 @@ func openStorage(ctx context.Context, routes *upstream.Table, guard *auth.Guard,
 	}
 	s.closers = append(s.closers, s.store.Close)
 
-	if s.endpoints, err = endpoint.Open(ctx, endpoint.Options{Store: s.store, Routes: routes, Metrics: set, Logger: log}); err != nil {
-		return nil, err
-	}
-	s.atClose(s.endpoints.Close)
 	if s.audit, err = audit.Open(ctx, s.store, log); err != nil {
 		return nil, err
 	}
 	s.closers = append(s.closers, s.audit.Close)
+	s.acceptor = &intake.Acceptor{Routes: routes, Store: s.store, Audit: s.audit, Logger: log}
+	if s.endpoints, err = endpoint.Open(ctx, endpoint.Options{Store: s.store, Routes: routes, Metrics: set, Logger: log}); err != nil {
+		return nil, err
+	}
+	s.atClose(s.endpoints.Close)
+	s.acceptor.Endpoints = s.endpoints
 	if fleet, ok := s.store.(*postgres.Store); ok {
 		fleet.StartOutbox(func(j *job.Job, headers map[string]string) bool {
 			route := routes.Config().Routes[j.Route]
