@@ -13,8 +13,11 @@ import (
 var ErrForbidden = errors.New("forbidden_address")
 
 // globalIPv6 is the only part of IPv6 that is handed out for public use. It
-// leaves out loopback, link-local, unique local, multicast and NAT64.
+// leaves out loopback, link-local, unique local and multicast.
 var globalIPv6 = netip.MustParsePrefix("2000::/3")
+
+// nat64 is where DNS64 puts IPv4 addresses, in the last four bytes, on a network that has only IPv6.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 
 // special lists the ranges of IPv4 and of globalIPv6 that are not public unicast.
 var special = []netip.Prefix{
@@ -41,9 +44,13 @@ var special = []netip.Prefix{
 }
 
 // Check returns nil if addr is a public unicast address or lies within allow.
-// An IPv4-mapped IPv6 address counts as the IPv4 address that it reaches.
+// An IPv4-mapped or NAT64 address counts as the IPv4 address that it reaches.
 func Check(addr netip.Addr, allow []netip.Prefix) error {
 	addr = addr.Unmap().WithZone("")
+	if nat64.Contains(addr) {
+		raw := addr.As16()
+		addr = netip.AddrFrom4([4]byte(raw[12:]))
+	}
 	contains := func(p netip.Prefix) bool { return p.Contains(addr) }
 	isPublic := (addr.Is4() || globalIPv6.Contains(addr)) && !slices.ContainsFunc(special, contains)
 	if isPublic || slices.ContainsFunc(allow, contains) {
