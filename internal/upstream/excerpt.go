@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -86,9 +87,23 @@ func decompress(encoding string, packed []byte) (text []byte, whole bool) {
 	case "deflate":
 		_, err = fasthttp.WriteInflate(&out, packed)
 	case "br":
-		_, err = fasthttp.WriteUnbrotli(&out, packed)
+		_, err = fasthttp.WriteUnbrotli(&out, narrowWindow(packed))
 	}
 	return out, err == nil
+}
+
+// narrowWindow returns a Brotli stream that asks for a window of at most 256 KiB. A
+// decoder fills its whole window before it yields a byte, and a few bytes can ask for
+// 16 MiB. The stream's start decodes the same, since nothing in it can refer further back.
+func narrowWindow(packed []byte) []byte {
+	// In the first four bits, a one and then n from 1 to 7 ask for 2^(17+n) bytes (RFC 7932, 9.1).
+	const smallest = 0b0011
+	if packed[0]&1 == 0 || packed[0]&0b1110 == 0 {
+		return packed
+	}
+	narrow := bytes.Clone(packed)
+	narrow[0] = narrow[0]&^0b1111 | smallest
+	return narrow
 }
 
 // capped is a buffer that fails once it holds all that an attempt keeps.
