@@ -3,6 +3,7 @@ package upstream
 import (
 	"math"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,16 +14,89 @@ func (h *head) retryAfter(now time.Time) time.Duration {
 	if wait := parseRetryAfter(h.get("Retry-After"), h.get("Retry-After-Ms"), now); wait > 0 {
 		return wait
 	}
-	if (h.status == http.StatusTooManyRequests || h.status == http.StatusForbidden) && h.get("X-RateLimit-Remaining") == "0" {
-		return parseReset(h.get("X-RateLimit-Reset"), now)
+	if h.isThrottled() {
+		return h.exhaustedFor(now)
 	}
 	return 0
 }
 
-// parseReset returns the wait until an x-ratelimit-reset. GitHub gives it in
-// seconds since 1970, and other APIs in milliseconds since then or in seconds
-// from now. For any real wait, the number's size tells which.
+// cooldown returns how long the response asks all requests to stay away, or 0.
+// A success does so too, if it used up a quota.
+func (h *head) cooldown(now time.Time) time.Duration {
+	if h.isThrottled() {
+		return h.retryAfter(now)
+	}
+	return h.exhaustedFor(now)
+}
+
+// isThrottled counts a 403 too, which is GitHub's answer when a quota is spent.
+func (h *head) isThrottled() bool {
+	return h.status == http.StatusTooManyRequests || h.status == http.StatusForbidden
+}
+
+// quotaField matches the names under which APIs describe a quota, such as X-RateLimit-Reset,
+// x-ratelimit-remaining-tokens and anthropic-ratelimit-requests-reset.
+var quotaField = regexp.MustCompile(`^(.*rate-?limit.*-)(remaining|reset)(-.*|)$`)
+
+// quota is what a response says of one of the upstream's limits.
+type quota struct{ remaining, reset string }
+
+// exhaustedFor returns the wait until every quota that is used up has been reset, or 0.
+// With a 429, a quota that does not say what remains is taken to be used up.
+func (h *head) exhaustedFor(now time.Time) (wait time.Duration) {
+	for _, q := range h.quotas() {
+		if q.remaining == "0" || q.remaining == "" && h.status == http.StatusTooManyRequests {
+			wait = max(wait, parseReset(q.reset, now))
+		}
+	}
+	return wait
+}
+
+// quotas returns the quotas that the response describes, by name.
+func (h *head) quotas() map[string]quota {
+	quotas := map[string]quota{}
+	set := func(name, part, value string) {
+		q := quotas[name]
+		switch part {
+		case "remaining", "r":
+			q.remaining = value
+		case "reset", "t":
+			q.reset = value
+		}
+		quotas[name] = q
+	}
+	for _, f := range h.fields {
+		name := strings.ToLower(string(f.name))
+		if name == "ratelimit" { // the IETF's: "burst";r=0;t=30, or in earlier drafts remaining=0, reset=30
+			for item := range elements(f.value) {
+				policy := ""
+				for parameter := range strings.SplitSeq(string(item), ";") {
+					if key, value, ok := strings.Cut(strings.TrimSpace(parameter), "="); ok {
+						set(policy, key, value)
+					} else {
+						policy = key
+					}
+				}
+			}
+		} else if strings.Contains(name, "limit") {
+			if m := quotaField.FindStringSubmatch(name); m != nil {
+				set(m[1]+m[3], m[2], string(f.value))
+			}
+		}
+	}
+	return quotas
+}
+
+// parseReset returns the wait until a quota's reset. OpenAI writes it as "6m0s",
+// Anthropic as a date, GitHub in seconds since 1970, and other APIs in milliseconds
+// since then or in seconds from now. For any real wait, the number's size tells which.
 func parseReset(value string, now time.Time) time.Duration {
+	if wait, err := time.ParseDuration(value); err == nil {
+		return max(0, wait)
+	}
+	if date, err := time.Parse(time.RFC3339, value); err == nil {
+		return max(0, date.Sub(now))
+	}
 	const earliestDate = 1e9 * time.Second // since 1970: a day in 2001
 	sinceEpoch := time.Duration(now.UnixNano())
 	if reset := parseDecimal(value, time.Millisecond); reset >= earliestDate {
