@@ -22,7 +22,7 @@ type breaker struct {
 
 	// epoch rises whenever the breaker opens or closes. A result from an earlier
 	// epoch is ignored, so a straggler can neither close it nor pass for the probe.
-	epoch uint64
+	epoch uint32
 }
 
 func (b *breaker) configure(threshold int, cooldown time.Duration) {
@@ -67,11 +67,20 @@ func (b *breaker) workedSince(now, t time.Time) bool {
 	return b.workedAt.After(t) && now.Sub(b.workedAt) < b.cooldown
 }
 
-// isIdle reports whether the breaker knows nothing that still matters. The failures
+// untilForgotten returns how long what the breaker knows still matters. The failures
 // of a tenant that has been silent for many cooldowns are forgotten.
-func (b *breaker) isIdle(now time.Time) bool {
+func (b *breaker) untilForgotten(now time.Time) time.Duration {
 	const silentCooldowns = 10
-	return b.threshold == 0 || !b.probing && now.Sub(b.failedAt) > max(time.Minute, silentCooldowns*b.cooldown)
+	if b.threshold == 0 {
+		return 0
+	}
+	return b.failedAt.Add(max(time.Minute, silentCooldowns*b.cooldown)).Sub(now)
+}
+
+// isStale reports whether the breaker is open only because nobody has wanted its probe.
+func (b *breaker) isStale(now time.Time) bool {
+	const unwanted = 15 * time.Second
+	return b.open && !b.probing && now.Sub(b.openedAt) > b.cooldown+unwanted
 }
 
 // wait returns how long until it is worth asking again, or 0 if an attempt may go.

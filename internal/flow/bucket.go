@@ -82,7 +82,6 @@ func (b *bucket) refund(now time.Time) {
 	b.fill(now)
 }
 
-func (b *bucket) isFull(now time.Time) bool {
-	b.fill(now)
-	return b.rate == 0 || b.tokens >= b.burst
+func (b *bucket) untilFull(now time.Time) time.Duration {
+	return b.wait(now, 0, int(b.burst)-1)
 }

@@ -28,7 +28,8 @@ type Gate struct {
 // NewGate returns a gate with full bursts and closed breakers.
 func NewGate(route, perTenant config.Flow) *Gate {
 	g := &Gate{budget: budget{start: time.Now()}}
-	g.route.mu, g.tenants.mu = &g.mu, &g.mu
+	g.route.mu = &g.mu
+	g.tenants = newTenants(&g.mu)
 	g.Configure(route, perTenant)
 	return g
 }
@@ -179,6 +180,8 @@ func (g *Gate) permit(now time.Time, scope Scope, own *limiter, mode job.Mode) P
 type State struct {
 	Breaker string     // the route's: closed, open or half_open
 	Holding job.Reason // why due jobs wait: ForBreaker, ForLimit or nothing
+	// Stale says that no attempt has come to probe the breaker, so the outage may be long over.
+	Stale bool
 }
 
 // State describes the route's own controls at this moment.
@@ -186,15 +189,12 @@ func (g *Gate) State() State {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	return State{Breaker: g.route.breaker.state(now), Holding: g.route.holding(now)}
+	return State{Breaker: g.route.breaker.state(now), Holding: g.route.holding(now), Stale: g.route.breaker.isStale(now)}
 }
 
 // Holding says why the due jobs of one tenant or endpoint wait, if its own controls hold them.
 func (g *Gate) Holding(name string) job.Reason {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if own := g.tenants.limiters[name]; own != nil {
-		return own.holding(time.Now())
-	}
-	return ""
+	return g.tenants.holding(time.Now(), name)
 }

@@ -185,7 +185,7 @@ func TestMixedTrafficKeepsToTheRateInEverySpan(t *testing.T) {
 func TestSharedCooldownHoldsAllTrafficAndEndsWithoutABurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewGate(config.Flow{RatePerSecond: 1, Burst: 2, SharedCooldown: true, MaxCooldown: time.Minute}, config.Flow{})
-		mustTry(t, g).Done(503, time.Minute)
+		mustTry(t, g).Done(503, 0)
 		permit := mustTry(t, g)
 		queued := make(chan error)
 		go func() {
@@ -216,13 +216,13 @@ func TestBreakerOpensOnARunOfFailuresAndProbesOncePerCooldown(t *testing.T) {
 			mustTry(t, g).Done(status, 0)
 		}
 		straggler.Done(200, 0)
-		wantState(t, g, State{"open", job.ForBreaker})
+		wantState(t, g, State{Breaker: "open", Holding: job.ForBreaker})
 
 		wantJobs(t, g, 1, time.Minute).Done(500, 0)
 		wantJobs(t, g, 1, time.Minute).Abandon()
 		wantJobs(t, g, 1, 0).Return(1)
 		probe := mustTry(t, g)
-		wantState(t, g, State{"half_open", job.ForBreaker})
+		wantState(t, g, State{Breaker: "half_open", Holding: job.ForBreaker})
 		wantRefusal(t, g, time.Hour, Refusal{job.ForBreaker, time.Second})
 
 		time.AfterFunc(2500*time.Millisecond, func() { probe.Done(200, 0) })
@@ -284,21 +284,21 @@ func TestReloadAppliesToWaitersAndForgetsNothing(t *testing.T) {
 		g := NewGate(cfg, config.Flow{})
 		mustTry(t, g).Done(500, 0)
 		g.Configure(cfg, config.Flow{})
-		wantState(t, g, State{"open", job.ForBreaker})
+		wantState(t, g, State{Breaker: "open", Holding: job.ForBreaker})
 		cfg.BreakerFailures = 0
 		g.Configure(cfg, config.Flow{})
-		wantState(t, g, State{"closed", job.ForLimit})
+		wantState(t, g, State{Breaker: "closed", Holding: job.ForLimit})
 
 		time.AfterFunc(time.Second, func() { g.Configure(config.Flow{}, config.Flow{}) })
 		wantJobs(t, g, 100, time.Second)
 	})
 }
 
-func TestA403WithRetryAfterStartsTheCooldown(t *testing.T) {
+func TestAnyResponseThatAsksForACooldownStartsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewGate(config.Flow{SharedCooldown: true}, config.Flow{})
 		mustTry(t, g).Done(403, 0)
-		mustTry(t, g).Done(403, time.Minute)
+		mustTry(t, g).Done(200, time.Minute)
 		wantJobs(t, g, 100, time.Minute)
 	})
 }

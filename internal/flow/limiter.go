@@ -43,7 +43,7 @@ type waiter struct {
 
 // pass is one limiter's part of a Permit.
 type pass struct {
-	epoch   uint64 // of the breaker, when the pass was given
+	epoch   uint32 // of the breaker, when the pass was given
 	probe   bool
 	suspect bool // see Permit.For
 }
@@ -196,12 +196,12 @@ func (l *limiter) abandon(now time.Time, p pass) {
 }
 
 // record takes in an attempt's result.
-func (l *limiter) record(now time.Time, p pass, statusCode int, retryAfter time.Duration) {
+func (l *limiter) record(now time.Time, p pass, statusCode int, cooldown time.Duration) {
 	changed := l.breaker.record(now, p, IsOutage(statusCode))
 	if l.cfg.MaxCooldown > 0 {
-		retryAfter = min(retryAfter, l.cfg.MaxCooldown)
+		cooldown = min(cooldown, l.cfg.MaxCooldown)
 	}
-	if until := now.Add(retryAfter); l.cfg.SharedCooldown && retryAfter > 0 && isThrottled(statusCode) && until.After(l.coolUntil) {
+	if until := now.Add(cooldown); l.cfg.SharedCooldown && cooldown > 0 && until.After(l.coolUntil) {
 		l.coolUntil, changed = until, true
 		l.refuseOverdue(now)
 	}
@@ -240,7 +240,12 @@ func (l *limiter) holding(now time.Time) job.Reason {
 	return ""
 }
 
-// isIdle reports whether a new limiter would do as well as this one.
-func (l *limiter) isIdle(now time.Time) bool {
-	return l.calls.Len() == 0 && l.wakeJobs == nil && !now.Before(l.coolUntil) && l.bucket.isFull(now) && l.breaker.isIdle(now)
+// isAwaited reports whether a call, a job or a probe depends on this very limiter.
+func (l *limiter) isAwaited() bool {
+	return l.calls.Len() > 0 || l.wakeJobs != nil || l.breaker.probing
+}
+
+// idleAt returns the time from which a new limiter would do as well as this one.
+func (l *limiter) idleAt(now time.Time) time.Time {
+	return now.Add(max(l.coolUntil.Sub(now), l.bucket.untilFull(now), l.breaker.untilForgotten(now)))
 }

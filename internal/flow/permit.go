@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"net/http"
 	"time"
 
 	"relay/internal/job"
@@ -16,12 +15,6 @@ type Permit struct {
 
 // IsOutage reports whether an attempt with this status counts against a breaker.
 func IsOutage(statusCode int) bool { return statusCode == 0 || statusCode >= 500 }
-
-// isThrottled reports whether a Retry-After with this status starts a shared
-// cooldown. GitHub, for one, answers 403 when a quota is spent.
-func isThrottled(statusCode int) bool {
-	return statusCode == http.StatusTooManyRequests || statusCode == http.StatusForbidden
-}
 
 // each visits the route's limiter and the tenant's, with the gate locked. A pointer
 // to the pass would move every Permit to the heap.
@@ -68,9 +61,10 @@ func (p Permit) FailedInOutage() (outage bool) {
 	return outage
 }
 
-// Done reports the attempt's status, 0 if no response came, and its Retry-After.
-func (p Permit) Done(statusCode int, retryAfter time.Duration) {
-	p.each(func(now time.Time, l *limiter, pass pass) { l.record(now, pass, statusCode, retryAfter) })
+// Done reports the attempt's status, 0 if no response came, and how long the
+// response asks all requests to stay away.
+func (p Permit) Done(statusCode int, cooldown time.Duration) {
+	p.each(func(now time.Time, l *limiter, pass pass) { l.record(now, pass, statusCode, cooldown) })
 }
 
 // Abandon reports that the attempt was cancelled, which says nothing of the upstream.

@@ -1,0 +1,74 @@
+package flow
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"relay/internal/config"
+	"relay/internal/job"
+)
+
+func TestACrowdOfTenantsIsParkedAndEachStillWaits(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits config.Flow
+		status int
+		holds  job.Reason
+	}{
+		"cooldown": {config.Flow{SharedCooldown: true}, 429, job.ForLimit},
+		"rate":     {config.Flow{RatePerSecond: 0.05, Burst: 1}, 200, job.ForLimit},
+		"breaker":  {config.Flow{BreakerFailures: 1, BreakerCooldown: 20 * time.Second}, 503, job.ForBreaker},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				const tenants = 2*maxLimiters + 100
+				g := NewGate(config.Flow{}, c.limits)
+				admitted := func() (n int) {
+					for i := range tenants {
+						if permit, ok := g.TrySync(strconv.Itoa(i), false); ok {
+							permit.Done(c.status, 20*time.Second)
+							n++
+						}
+					}
+					return n
+				}
+				if n := admitted(); n != tenants || len(g.tenants.limiters) > 2*maxLimiters {
+					t.Fatalf("%d were admitted, and there are %d limiters", n, len(g.tenants.limiters))
+				}
+				time.Sleep(19 * time.Second)
+				for i := range 100 {
+					if got := g.Holding(strconv.Itoa(i)); got != c.holds {
+						t.Fatalf("tenant %d is held by %q", i, got)
+					}
+				}
+				if n := admitted(); n != 0 {
+					t.Fatalf("%d went early", n)
+				}
+				time.Sleep(time.Second + time.Millisecond)
+				if n := admitted(); n != tenants {
+					t.Fatalf("only %d went once their wait was over", n)
+				}
+				time.Sleep(4 * time.Minute)
+				synctest.Wait()
+				if left := len(g.tenants.limiters) + len(g.tenants.parked); left != 0 {
+					t.Fatalf("%d idle tenants are still known", left)
+				}
+			})
+		})
+	}
+}
+
+func TestABreakerThatNobodyProbesBecomesStaleButStillProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewGate(config.Flow{BreakerFailures: 1, BreakerCooldown: 30 * time.Second}, config.Flow{})
+		mustTry(t, g).Done(503, 0)
+		time.Sleep(40 * time.Second)
+		wantState(t, g, State{Breaker: "half_open", Holding: job.ForBreaker})
+		time.Sleep(10 * time.Second)
+		wantState(t, g, State{Breaker: "half_open", Holding: job.ForBreaker, Stale: true})
+		if !mustTry(t, g).IsProbe() {
+			t.Error("the next attempt is no probe")
+		}
+	})
+}
