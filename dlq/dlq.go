@@ -65,8 +65,15 @@ func Discard(ctx context.Context, c store.Catalog, s job.Selection) (int, error)
 }
 
 // Cancel deletes the selected waiting jobs, passing over those in flight, and counts them.
+// It takes the newest first, so that if it is interrupted, what is left of an order key
+// still waits behind the job that it waited behind.
 func Cancel(ctx context.Context, c store.Catalog, s job.Selection) (int, error) {
-	return InBatches(ctx, c, s, job.WaitingStatuses(), func(batch []store.Entry) (int, error) {
+	entries, err := Select(ctx, c, s, job.WaitingStatuses()...)
+	if err != nil {
+		return 0, err
+	}
+	slices.Reverse(entries)
+	return holdingBack(ctx, c, entries, func(batch []store.Entry) (int, error) {
 		return c.Drop(ctx, batch, job.Cancelled)
 	})
 }

@@ -55,6 +55,11 @@ func (e Eraser) Erase(ctx context.Context, entries []store.Entry, report store.R
 	if len(entries) == 0 {
 		return 0, nil
 	}
+	release, err := e.Store.HoldBack(ctx, entries)
+	if err != nil {
+		return 0, err
+	}
+	defer release()
 	// The callbacks go first: once a job is gone, a repeat of an interrupted call could not find them.
 	start, subjects := time.Now(), setOf(idsOf(entries))
 	if err := e.eraseCallbacks(ctx, subjects, entries[0].ID.Time()); err != nil {

@@ -13,7 +13,11 @@ import (
 // attempt, and counts them. Each makes the callback that a death does.
 func Kill(ctx context.Context, c store.Catalog, route *config.Route, s job.Selection, cause string) (int, error) {
 	s.Route = route.Name
-	return InBatches(ctx, c, s, job.WaitingStatuses(), func(batch []store.Entry) (int, error) {
+	entries, err := Select(ctx, c, s, job.WaitingStatuses()...)
+	if err != nil {
+		return 0, err
+	}
+	return holdingBack(ctx, c, entries, func(batch []store.Entry) (int, error) {
 		jobs, err := c.Load(ctx, batch)
 		if err != nil {
 			return 0, err

@@ -62,16 +62,43 @@ func (c *collector) oldest(limit int) []store.Entry {
 
 // InBatches hands act the jobs that Select finds now, a batch at a time, and sums
 // what it returns. With an error, the sum says how far it got.
-func InBatches(ctx context.Context, c store.Catalog, s job.Selection, statuses []job.Status, act func([]store.Entry) (int, error)) (done int, err error) {
+func InBatches(ctx context.Context, c store.Catalog, s job.Selection, statuses []job.Status, act action) (int, error) {
 	entries, err := Select(ctx, c, s, statuses...)
-	for err == nil && len(entries) > 0 {
-		batch, n := firstBatch(entries), 0
-		if err = ctx.Err(); err == nil {
-			n, err = act(batch)
-		}
-		done, entries = done+n, entries[len(batch):]
+	if err != nil {
+		return 0, err
 	}
-	return done, err
+	return act.on(ctx, entries)
+}
+
+// holdingBack runs an action that ends waiting jobs, and sees that none of them is sent meanwhile.
+func holdingBack(ctx context.Context, c store.Catalog, entries []store.Entry, act action) (int, error) {
+	if len(entries) > 1 {
+		release, err := c.HoldBack(ctx, entries)
+		if err != nil {
+			return 0, err
+		}
+		defer release()
+	}
+	return act.on(ctx, entries)
+}
+
+// An action handles one batch, and counts the jobs that it has handled, even with an error.
+type action func(batch []store.Entry) (int, error)
+
+func (act action) on(ctx context.Context, entries []store.Entry) (done int, _ error) {
+	for len(entries) > 0 {
+		if err := ctx.Err(); err != nil {
+			return done, err
+		}
+		batch := firstBatch(entries)
+		n, err := act(batch)
+		done += n
+		if err != nil {
+			return done, err
+		}
+		entries = entries[len(batch):]
+	}
+	return done, nil
 }
 
 func firstBatch(entries []store.Entry) []store.Entry {

@@ -57,20 +57,29 @@ func (s *slab[T]) add() (Slot, *T) {
 	if s.open == len(s.used) {
 		s.chunks, s.used = append(s.chunks, chunk[T]{}), append(s.used, 0)
 	}
-	if s.used[s.open] == 0 {
+	i := 0
+	if taken := s.chunks[s.open].taken; taken != nil {
+		for ^taken[i/64] == 0 {
+			i += 64
+		}
+		i += bits.TrailingZeros64(^taken[i/64])
+	}
+	slot := Slot(s.open*chunkSize + i + 1)
+	return slot, s.take(slot)
+}
+
+// take fills a slot that is free, and has been in use or is the lowest.
+func (s *slab[T]) take(slot Slot) *T {
+	n, i := int((slot-1)/chunkSize), (slot-1)%chunkSize
+	if s.used[n] == 0 {
 		if s.spare.values == nil {
 			s.spare = chunk[T]{new([chunkSize]T), new([chunkSize / 64]uint64)}
 		}
-		s.chunks[s.open], s.spare = s.spare, chunk[T]{}
+		s.chunks[n], s.spare = s.spare, chunk[T]{}
 	}
-	c, word := s.chunks[s.open], 0
-	for ^c.taken[word] == 0 {
-		word++
-	}
-	i := word*64 + bits.TrailingZeros64(^c.taken[word])
-	c.taken[word] |= 1 << (i % 64)
-	s.used[s.open]++
-	return Slot(s.open*chunkSize + i + 1), &c.values[i]
+	s.chunks[n].taken[i/64] |= 1 << (i % 64)
+	s.used[n]++
+	return &s.chunks[n].values[i]
 }
 
 func (s *slab[T]) remove(slot Slot) {

@@ -9,6 +9,7 @@
 //	claim.go      ready queues and leases
 //	wheel.go      jobs that wait for a time
 //	order.go      jobs that wait behind another of their order key
+//	holdback.go   jobs that a bulk action has selected
 //	counts.go     routes and partitions, and what is counted for them
 //	ages.go       the oldest jobs, and those whose time is over
 //	index.go      finding a job by its id

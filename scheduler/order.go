@@ -44,3 +44,18 @@ func (o *orderKeys) leave(slot Slot) (unblocked Slot) {
 	o.links.put(at.prev, orderLink{at.key, o.links.m[at.prev].prev, at.next})
 	return 0
 }
+
+// relocate keeps a job's place in its line under another slot.
+func (o *orderKeys) relocate(from, to Slot) {
+	at := o.links.m[from]
+	o.links.delete(from)
+	o.links.put(to, at)
+	if at.prev != 0 {
+		o.links.put(at.prev, orderLink{at.key, o.links.m[at.prev].prev, to})
+	}
+	if at.next != 0 {
+		o.links.put(at.next, orderLink{at.key, to, o.links.m[at.next].next})
+	} else {
+		o.last.put(at.key, to)
+	}
+}

@@ -34,6 +34,7 @@ type Scheduler struct {
 	alarm        int64 // on the steady clock
 	order        orderKeys
 	expiries     expiries
+	holdBacks    []*HoldBack
 	kept         timeHeap // by the end of their time
 
 	due       []Slot // partitions that Due has yet to name
@@ -164,6 +165,23 @@ func (s *Scheduler) Remove(slot Slot) {
 	}
 	s.partitions.at(e.partition).entries--
 	s.closePartitionIfIdle(e.partition)
+}
+
+// Relocate gives a job that is arriving in an area the slot that Remove has just freed
+// of its entry in another. So a scan by pages meets a job that moves exactly once.
+func (s *Scheduler) Relocate(from, to Slot) {
+	e := s.entries.take(to)
+	*e = *s.entries.at(from)
+	s.ids[e.Area()].remove(from)
+	s.entries.remove(from)
+	s.ids[e.Area()].add(to)
+	if e.has(flagExpires) {
+		s.expiries.put(to, s.expiries.m[from])
+		s.expiries.delete(from)
+	}
+	if e.has(flagOrdered) {
+		s.order.relocate(from, to)
+	}
 }
 
 // schedule lets a job of the queue wait for its order key, its time or its turn.

@@ -24,7 +24,12 @@ type Catalog interface {
 	List(ctx context.Context, f job.Filter, p job.Page) (Listing, error)
 	// Scan yields an entry for each selected job, in any order, without holding up
 	// other calls. With a Limit it may yield more, so long as the oldest are among them.
+	// A job that is selected throughout is yielded once, however its status changes.
 	Scan(ctx context.Context, s job.Selection, yield func(Entry)) error
+	// HoldBack keeps every relay from claiming the jobs until release is called, or
+	// this relay dies. Other jobs go past them, but for those of their order keys. One
+	// that was due meanwhile may wait for a second more.
+	HoldBack(ctx context.Context, entries []Entry) (release func(), err error)
 	// Load reads whole jobs, in the order given.
 	//
 	// Load and the next three take one batch of entries, and pass over a job that
@@ -60,6 +65,15 @@ type Entry struct {
 	Size           uint32 // about what loading the job takes
 	StatusCode     uint16 // of its last attempt
 	OutcomeUnknown bool
+}
+
+// IDs returns the entries' ids.
+func IDs(entries []Entry) []job.ID {
+	ids := make([]job.ID, len(entries))
+	for i, e := range entries {
+		ids[i] = e.ID
+	}
+	return ids
 }
 
 // Stored is a job and where it stands.

@@ -69,18 +69,29 @@ func (r *removal) apply(at []wal.Pos) {
 		}
 		r.freeKey(end.id, end.key)
 		r.dropLastResponse(r.area, end.id)
-		if slot, e := r.sched.Find(r.area, end.id); e != nil {
+		freed, e := r.sched.Find(r.area, end.id)
+		if e != nil {
 			r.countGarbage(e.Bytes())
-			r.remove(slot)
+			r.remove(freed)
 		}
-		if !end.moved {
-			continue
-		}
-		if _, e := r.sched.Lookup(end.id); e != nil { // a visible one comes first, and is left alone
-			r.expose(e.Area(), end.id)
+		if end.moved {
+			r.arrive(end.id, freed)
 		}
 	}
 	r.exposeAll(r.callbacks)
+}
+
+// arrive exposes a job that has moved, in the slot that it had unless that is 0. It requires mu.
+func (s *Store) arrive(id job.ID, freed scheduler.Slot) {
+	slot, e := s.sched.Lookup(id)
+	if e == nil || !e.IsArriving() { // a visible entry comes first, and is left alone
+		return
+	}
+	area := e.Area()
+	if freed != 0 {
+		s.sched.Relocate(slot, freed)
+	}
+	s.expose(area, id)
 }
 
 // exposeAll requires mu.

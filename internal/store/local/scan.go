@@ -26,7 +26,8 @@ const (
 )
 
 // scan finds jobs a page of entries at a time, and holds mu for no longer than one
-// page takes. It may miss jobs that come while it runs.
+// page takes. It may miss jobs that come while it runs, but none that moves to
+// another area, since that keeps its slot.
 type scan struct {
 	*Store
 	filter job.Filter
@@ -186,7 +187,7 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 			continue
 		}
 		w.steps.Did(int(c.Size))
-		it, err := w.load(&c.entry)
+		it, err := w.follow(c)
 		if err == nil && w.filter.Matches(it.Job) {
 			w.matches = append(w.matches, c.Entry)
 		} else if errors.Is(err, job.ErrNotFound) {
@@ -197,6 +198,15 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 		}
 	}
 	return nil
+}
+
+// follow reads a candidate, even if it has moved to another area since it was found.
+func (w *searcher) follow(c *candidate) (item, error) {
+	it, err := w.load(&c.entry)
+	if errors.Is(err, job.ErrNotFound) {
+		it, _, err = w.get(c.ID)
+	}
+	return it, err
 }
 
 // searchInBulk reads the area's candidates that are one record, in the log's order.

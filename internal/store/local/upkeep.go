@@ -21,6 +21,8 @@ import (
 // Erase implements store.Upkeep. A job whose outcome or move is being written is
 // erased where that leaves it.
 func (s *Store) Erase(ctx context.Context, entries []store.Entry) (erased int, err error) {
+	release := s.holdBack(&scheduler.HoldBack{IDs: store.IDs(entries), Erasing: true})
+	defer release()
 	var left []item
 	for _, e := range entries {
 		it, _, err := s.get(e.ID)
