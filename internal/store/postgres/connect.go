@@ -171,8 +171,7 @@ func openPools(ctx context.Context, cfg *pgxpool.Config, o Options) (p pools, er
 		err = cmp.Or(err, poolErr)
 		return pool
 	}
-	p.work = open(0, o.Timeout, workPlanner,
-		"job_row", "key_row", "response_row", "record_row", "scope_row", "arrival_row", "want_row", "outcome_row", "death_row")
+	p.work = open(0, o.Timeout, workPlanner, argumentTypes()...)
 	p.browse = open(browseConns, browseTimeout, browsePlanner)
 	p.polling = open(1, o.Timeout, workPlanner)
 	if err != nil {
