@@ -18,9 +18,10 @@ import (
 	"relay/internal/testkit/relaytest"
 )
 
-// The folders in testdata/released were written by the released relay, with:
+// The folders in testdata/released were written by version 1, and those in
+// testdata/released2 by version 2, with:
 //
-//	go test ./internal/testkit/e2e -run TestUpgradeOpens/made -fixtures $PWD/internal/testkit/e2e/testdata/released
+//	go test ./internal/testkit/e2e -run TestUpgradeOpens/made -fixtures $PWD/internal/testkit/e2e/testdata/released2
 //
 // They stand for users' data, so they are never edited. A later release adds its own.
 var fixturesDir = flag.String("fixtures", "", "keep the fixtures that the released relay makes in this `folder`")
@@ -37,6 +38,7 @@ type fixture struct {
 	Keyed      []keyedJob
 	Ordered    []string               // the ids of the jobs that share an order key
 	Deliveries map[string]fixtureCall // by id, once "mail" was resumed and the DLQ replayed
+	Version2   *version2              // nil in version 1's
 }
 
 type fixtureCall struct {
@@ -46,7 +48,13 @@ type fixtureCall struct {
 }
 
 func newFixtureCall(c relaytest.Call) fixtureCall {
-	return fixtureCall{c.Method + " " + c.URI, c.Header, []byte(c.Body)}
+	header := c.Header.Clone()
+	if header.Get("Webhook-Signature") != "" { // these change with the time and the version
+		header.Del("Webhook-Signature")
+		header.Del("Webhook-Timestamp")
+		header.Del("User-Agent")
+	}
+	return fixtureCall{c.Method + " " + c.URI, header, []byte(c.Body)}
 }
 
 type keyedJob struct {
@@ -55,41 +63,66 @@ type keyedJob struct {
 	Headers  []string
 }
 
-func fixtureConfig(db *pgtest.Server, up *relaytest.Upstream) string {
+func (f *fixture) config(db *pgtest.Server, up *relaytest.Upstream) string {
 	term := fixtureTerm.Milliseconds()
 	window := fmt.Sprint("dedup_window_ms = ", term)
 	routes := up.Route("mail", window, "base_backoff_ms = 1", fmt.Sprint("max_retry_after_ms = ", term)) +
 		up.Route("once", window, "max_attempts = 1")
-	if db == nil {
-		return routes
+	storage := "[storage]\n"
+	if db != nil {
+		storage = fleetConfig(db, 30_000)
 	}
-	return fleetConfig(db, 30_000, routes)
+	if f.Version2 != nil {
+		storage += f.Version2.config(up)
+	}
+	return storage + routes
+}
+
+// newRelay prepares a relay that can open the fixture.
+func (f *fixture) newRelay(t *testing.T, db *pgtest.Server, up *relaytest.Upstream) *relaytest.Relay {
+	r := relaytest.New(t, f.config(db, up), "RELAY_ADMIN_PASSWORD=pw")
+	r.Key = fixtureKey
+	if f.Version2 == nil {
+		r.Env, r.Key = nil, ""
+	}
+	return r
 }
 
 // makeFixture has the released relay fill a store, and saves it in dir. db may be nil.
-func makeFixture(t *testing.T, dir string, db *pgtest.Server) {
+func makeFixture(t *testing.T, dir string, db *pgtest.Server, encrypted bool) {
+	f := fixture{
+		MadeAt:     time.Now().UTC(),
+		Records:    map[string]map[string]any{},
+		Deliveries: map[string]fixtureCall{},
+		Version2:   &version2{Encrypted: encrypted},
+	}
 	up := relaytest.NewUpstream(t, nil)
-	r := relaytest.NewReleased(t, fixtureConfig(db, up)).Start()
-	f := fixture{MadeAt: time.Now().UTC(), Records: map[string]map[string]any{}, Deliveries: map[string]fixtureCall{}}
-	due := f.fill(t, r, up)
+	r := f.newRelay(t, db, up)
+	r.Binary = relaytest.Released(t)
+	due := f.fill(t, r.Start(), up)
+	due = append(due, f.fillVersion2(t, r, up)...)
 
 	r.Restart() // so that the records are those that it reads back
 	var listed adminPage
-	r.GetJSON("/api/v1/requests", &listed)
+	r.GetJSON("/api/v1/requests?limit=1000", &listed)
 	for _, id := range listed.ids() {
 		var record map[string]any
 		r.GetJSON("/api/v1/requests/"+id, &record)
 		f.Records[id] = record
 	}
 	r.GetJSON("/api/v1/dlq/summary", &f.Summary)
+	f.Version2.noteReplies(r)
 	r.Stop()
+	if db != nil {
+		f.Version2.fillOutbox(t, db)
+	}
 	saveStore(t, dir, r.DataDir, db)
 
 	healed := len(up.Calls())
 	up.Handle(nil)
 	r.Start()
-	resumeAndReplay(r)
-	for _, id := range due {
+	f.resumeAndReplay(r, up)
+	for _, id := range append(due, f.Version2.Outbox...) {
 		r.WaitStatus(id, job.Delivered)
 	}
 	for _, call := range up.Calls()[healed:] {
@@ -160,9 +193,12 @@ func (f *fixture) fill(t *testing.T, r *relaytest.Relay, up *relaytest.Upstream)
 		keyed("mail/keyed", "in a context", "Idempotency-Key: context", "Stripe-Context: acct_2"))
 }
 
-func resumeAndReplay(r *relaytest.Relay) {
+func (f *fixture) resumeAndReplay(r *relaytest.Relay, up *relaytest.Upstream) {
 	r.Resume("mail")
-	r.Admin("POST", "/api/v1/dlq/replay", "").Want(http.StatusOK)
+	r.Admin("POST", "/api/v1/dlq/replay", `{"route":"once"}`).Want(http.StatusOK)
+	if f.Version2 != nil {
+		f.Version2.resumeAndReplay(r, up)
+	}
 }
 
 func saveStore(t *testing.T, dir, dataDir string, db *pgtest.Server) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,18 +22,22 @@ import (
 // stops asking about them. One that the released relay makes on the spot always has them.
 func TestUpgradeOpensWhatTheReleasedRelayStored(t *testing.T) {
 	t.Parallel()
-	for _, source := range []string{"committed", "made"} {
-		for _, store := range []string{"local", "postgres"} {
-			t.Run(source+"/"+store, func(t *testing.T) {
+	for _, source := range []string{"released", "released2", "made"} {
+		for _, name := range []string{"local", "local-encrypted", "postgres", "postgres-encrypted"} {
+			store, encrypted := strings.CutSuffix(name, "-encrypted")
+			if source == "released" && encrypted { // version 1 had no encryption
+				continue
+			}
+			t.Run(source+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				var db *pgtest.Server
 				if store == "postgres" {
 					db = pgtest.New(t, "fsync=off")
 				}
-				dir := filepath.Join("testdata", "released", store)
+				dir := filepath.Join("testdata", source, name)
 				if source == "made" {
-					dir = filepath.Join(cmp.Or(*fixturesDir, t.TempDir()), store)
-					makeFixture(t, dir, db)
+					dir = filepath.Join(cmp.Or(*fixturesDir, t.TempDir()), name)
+					makeFixture(t, dir, db, encrypted)
 				}
 				checkFixture(t, dir, db)
 			})
@@ -49,10 +54,10 @@ func checkFixture(t *testing.T, dir string, db *pgtest.Server) {
 	inTerm := age > 0 && age < fixtureTerm-time.Hour
 
 	up := relaytest.NewUpstream(t, nil)
-	r := relaytest.New(t, fixtureConfig(db, up))
+	r := f.newRelay(t, db, up)
 	noError(t, os.CopyFS(r.DataDir, os.DirFS(filepath.Join(dir, "folder"))))
 	if db == nil {
-		wantExit(t, r.CLI("verify"), 0, "14 waiting jobs", "4 dead jobs", "No damage")
+		f.checkVerify(t, r)
 	} else {
 		runPostgresTool(t, db, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1",
 			"--command=SET client_min_messages = warning; DROP SCHEMA IF EXISTS relay CASCADE", "--file="+filepath.Join(dir, "schema.sql"))
@@ -64,27 +69,61 @@ func checkFixture(t *testing.T, dir string, db *pgtest.Server) {
 		if inTerm {
 			f.checkKeys(t, r)
 		}
+		if f.Version2 != nil {
+			f.Version2.check(t, r, age)
+		}
 	}
 	if calls := up.Calls(); len(calls) > 0 {
 		t.Fatalf("the pause did not hold: %v", calls)
 	}
 
 	f.Ordered = append(f.Ordered, r.Submit("mail/ordered", "after the upgrade", "X-Relay-Order-Key: kunde-ü"))
-	resumeAndReplay(r)
+	f.resumeAndReplay(r, up)
+	if !inTerm && f.Version2 != nil {
+		for _, id := range f.Version2.Perishable {
+			delete(f.Deliveries, id)
+		}
+	}
 	for id := range f.Deliveries {
 		r.WaitStatus(id, job.Delivered)
 	}
 	up.WaitIDs(f.Ordered...)
 	f.checkDeliveries(t, up.Calls(), inTerm)
+	if f.Version2 != nil {
+		f.Version2.checkSignatures(t, up.Calls(), inTerm)
+	}
+}
+
+func (f *fixture) checkVerify(t *testing.T, r *relaytest.Relay) {
+	t.Helper()
+	var waiting, dead int
+	for _, record := range f.Records {
+		switch record["status"] {
+		case "queued", "retrying":
+			waiting++
+		case "dlq":
+			dead++
+		}
+	}
+	wantExit(t, r.CLI("verify"), 0, fmt.Sprint(waiting, " waiting jobs"), fmt.Sprint(dead, " dead jobs"), "No damage")
 }
 
 func (f *fixture) checkRecords(t *testing.T, r *relaytest.Relay, inTerm bool) {
 	t.Helper()
-	var listed adminPage
-	if r.GetJSON("/api/v1/requests", &listed); listed.Total != len(f.Records) {
-		t.Errorf("%d requests are listed, want %d", listed.Total, len(f.Records))
+	var perishable, outbox []string
+	if f.Version2 != nil {
+		perishable, outbox = f.Version2.Perishable, f.Version2.Outbox
+	}
+	for _, id := range outbox {
+		r.WaitStatus(id, job.Queued)
+	}
+	if got, want := fleetTotal(r, "/api/v1/requests"), len(f.Records)+len(outbox); got != want && (inTerm || perishable == nil) {
+		t.Errorf("%d requests are listed, want %d", got, want)
 	}
 	for id, want := range f.Records {
+		if !inTerm && slices.Contains(perishable, id) {
+			continue
+		}
 		if !inTerm {
 			delete(want, "waiting_for")
 			delete(want, "next_attempt_at")
@@ -92,6 +131,9 @@ func (f *fixture) checkRecords(t *testing.T, r *relaytest.Relay, inTerm bool) {
 		var got any
 		r.GetJSON("/api/v1/requests/"+id, &got)
 		wantWithin(t, fmt.Sprint(id, " ", want["path"]), got, want)
+	}
+	if !inTerm && perishable != nil { // a job has expired into the DLQ
+		return
 	}
 	var summary any
 	r.GetJSON("/api/v1/dlq/summary", &summary)
@@ -119,9 +161,9 @@ func wantWithin(t *testing.T, where string, got, want any) {
 func (f *fixture) checkKeys(t *testing.T, r *relaytest.Relay) {
 	t.Helper()
 	for _, k := range f.Keyed {
-		// The released relay's digest leaves this header out, so it cannot tell whose key it holds.
+		// Version 1's digest leaves this header out, so it cannot tell whose key it holds.
 		// A second job, with the same Idempotency-Key, is safer than dropping another account's.
-		if slices.Contains(k.Headers, "Stripe-Context: acct_2") {
+		if f.Version2 == nil && slices.Contains(k.Headers, "Stripe-Context: acct_2") {
 			continue
 		}
 		if id := r.Submit(k.Path, string(k.Body), k.Headers...); id != k.ID {

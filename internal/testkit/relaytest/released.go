@@ -9,8 +9,8 @@ import (
 	"testing"
 )
 
-// releasedCommit is the release whose data, and whose place in a fleet, relay must go on supporting.
-const releasedCommit = "7350faa"
+// releasedCommit is the latest release, from which the upgrade tests start.
+const releasedCommit = "2363ff8"
 
 // Released returns the path of the released relay, which it builds from the
 // repository's history, once in a test run. It skips the test where there is no
