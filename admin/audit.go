@@ -41,6 +41,7 @@ func describe(s job.Selection) object {
 	put("endpoint", s.Endpoint != "", s.Endpoint)
 	put("trace_id", s.TraceID != "", s.TraceID)
 	put("had_failure", s.HadFailure || s.NoFailure, s.HadFailure)
+	put("tenant", s.NoTenant, "")
 	put("limit", s.Limit > 0, s.Limit)
 	put("ids", s.IDs != nil, s.IDs[:min(len(s.IDs), maxAuditedIDs)])
 	put("more_ids", len(s.IDs) > maxAuditedIDs, len(s.IDs)-maxAuditedIDs)

@@ -24,8 +24,9 @@ type bulk struct {
 
 // read fills b from the request's body by set, and confines it to the caller's routes.
 func (b *bulk) read(c *fasthttp.RequestCtx, set func(name string, value json.RawMessage) error) error {
-	b.Routes = callerOf(c).AdminRoutes
-	return readFields(c, bodyAllowance, set)
+	err := readFields(c, bodyAllowance, set)
+	confine(&b.Filter, callerOf(c))
+	return err
 }
 
 // set reads a field that every bulk action takes. Whatever the Store would take for

@@ -10,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"relay/internal/auth"
 	"relay/internal/job"
 )
 
@@ -51,7 +52,7 @@ func setFilter(f *job.Filter, name, value string) (err error) {
 	case "dead_until":
 		f.DeadUntil, err = parseTime(name, value)
 	case "tenant":
-		f.Tenant = value
+		f.Tenant, f.NoTenant = value, value == ""
 	case "endpoint":
 		f.Endpoint = value
 	case "key":
@@ -109,16 +110,16 @@ func limitOption(limit *int, most int) func(string) error {
 }
 
 // readQuery reads a URL's parameters: the known ones, and into f the filters, unless
-// f is nil. It confines f to the caller's routes. An empty value is no value, as a form's blank field is.
+// f is nil. It confines f to the caller's routes.
+//
+// An empty value is no value, as a form's blank field is. But an empty tenant is a value: an app
+// that lists the requests of a customer whose name it lacks must not be given everyone's.
 func readQuery(c *fasthttp.RequestCtx, f *job.Filter, known options) (err error) {
-	if f != nil {
-		f.Routes = callerOf(c).AdminRoutes
-	}
 	seen := map[string]bool{}
 	for rawName, rawValue := range c.QueryArgs().All() {
 		name, value := string(rawName), string(rawValue)
 		switch {
-		case value == "":
+		case value == "" && name != "tenant":
 			continue
 		case seen[name]:
 			err = invalid("%.40q is given twice; it takes one value", name)
@@ -134,7 +135,18 @@ func readQuery(c *fasthttp.RequestCtx, f *job.Filter, known options) (err error)
 		}
 		seen[name] = true
 	}
+	if f != nil {
+		confine(f, callerOf(c))
+	}
 	return nil
+}
+
+// confine keeps a filter that has been read to what the caller may see.
+func confine(f *job.Filter, caller *auth.Caller) {
+	f.Routes = caller.AdminRoutes
+	if f.Text != "" {
+		f.ResponseRoutes = caller.ResponseRoutes()
+	}
 }
 
 // parseDeadQuery reads the query of a call on the DLQ.

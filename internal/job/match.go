@@ -2,19 +2,27 @@ package job
 
 import (
 	"bytes"
-	"encoding/binary"
+	"io"
 	"strings"
+
+	"relay/internal/phrase"
 )
 
 // NeedsJob reports whether the filter asks for more than Allows can answer.
 func (f *Filter) NeedsJob() bool {
-	return f.Tenant != "" || f.Endpoint != "" || f.Key != "" || f.TraceID != "" ||
+	return f.Tenant != "" || f.NoTenant || f.Endpoint != "" || f.Key != "" || f.TraceID != "" ||
 		f.StatusCode != nil && *f.StatusCode == 0 || f.HadFailure || f.NoFailure || !f.ExpiredBy.IsZero() || f.Q != "" || f.Text != ""
 }
 
-// Matches applies the part of the filter that Allows leaves out.
+// Matches applies the part of the filter that Allows leaves out. A job that does not
+// match may still be picked for its stored response: see SearchesResponseOf.
 func (f *Filter) Matches(j *Job) bool {
+	return f.matchesBesidesText(j) && (f.Text == "" || j.mentions(phrase.New(f.Text)))
+}
+
+func (f *Filter) matchesBesidesText(j *Job) bool {
 	return (f.Tenant == "" || f.Tenant == j.Tenant) &&
+		(!f.NoTenant || j.Tenant == "") &&
 		(f.Endpoint == "" || f.Endpoint == j.Endpoint) &&
 		(f.Key == "" || f.Key == j.Key) &&
 		(f.TraceID == "" || f.TraceID == j.TraceID) &&
@@ -22,36 +30,26 @@ func (f *Filter) Matches(j *Job) bool {
 		(!f.HadFailure || j.HadFailure()) &&
 		(!f.NoFailure || !j.HadFailure()) &&
 		(f.ExpiredBy.IsZero() || j.HasExpired(f.ExpiredBy)) &&
-		(f.Q == "" || j.summaryMentions(strings.ToLower(f.Q))) &&
-		(f.Text == "" || j.mentions(strings.ToLower(f.Text)))
+		(f.Q == "" || j.summaryMentions(strings.ToLower(f.Q)))
+}
+
+// SearchesResponseOf reports whether the filter picks j if j's stored response holds its Text.
+func (f *Filter) SearchesResponseOf(j *Job) bool {
+	return f.Text != "" && f.ResponseRoutes.Has(j.Route) && f.matchesBesidesText(j)
+}
+
+// MatchesResponse reports whether a stored response holds the filter's Text.
+func (f *Filter) MatchesResponse(h Header, body io.Reader, size int64) (bool, error) {
+	p := phrase.New(f.Text)
+	if h.mentions(p) {
+		return true, nil
+	}
+	return p.InBody(h.format(), body, size)
 }
 
 // summaryMentions looks for lower-case text in the id, the masked path and the last error.
 func (j *Job) summaryMentions(text string) bool {
-	return anyHolds(text, j.ID.String(), MaskPath(j.Path), j.LastError())
-}
-
-// mentions looks for lower-case text in all that the job's record shows. What is
-// masked there is never searched, or a search could guess a secret piece by piece.
-func (j *Job) mentions(text string) bool {
-	if j.summaryMentions(text) || anyHolds(text, j.Key, j.TraceID, j.Tenant, j.Endpoint) || bodyHolds(j.Body, []byte(text)) {
-		return true
-	}
-	for _, a := range j.Attempts {
-		if anyHolds(text, a.ResponseBody) {
-			return true
-		}
-	}
-	for name, value := range j.Header.Masked() {
-		if anyHolds(text, name+": "+value) {
-			return true
-		}
-	}
-	return false
-}
-
-func anyHolds(text string, parts ...string) bool {
-	for _, part := range parts {
+	for _, part := range [...]string{j.ID.String(), MaskPath(j.Path), j.LastError()} {
 		if strings.Contains(strings.ToLower(part), text) {
 			return true
 		}
@@ -59,22 +57,46 @@ func anyHolds(text string, parts ...string) bool {
 	return false
 }
 
-// bodyHolds looks for lower-case text. Bodies are most of what a search reads, and most
-// are short and in ASCII, so those are lowered eight letters at a time, on the stack.
-func bodyHolds(body, text []byte) bool {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	var lowered [4096]byte
-	n := copy(lowered[:], body)
-	var seen uint64
-	for i := 0; i < n; i += 8 {
-		word := binary.LittleEndian.Uint64(lowered[i:])
-		// A byte's high bit is set by the first sum from 'A' on, and by the second past 'Z'.
-		upper := (word + (0x80-'A')*ones) &^ (word + (0x7F-'Z')*ones) & highBits
-		binary.LittleEndian.PutUint64(lowered[i:], word|upper>>2)
-		seen |= word
+// mentions looks in all that the job's record shows. It masks before it decodes, so that
+// a secret is searched in no encoding: a search could guess it piece by piece.
+func (j *Job) mentions(p phrase.Phrase) bool {
+	if p.InAny(j.ID.String(), MaskPath(j.Path), j.DeathCause, j.Key, j.OrderKey, j.TraceID, j.Tenant, j.Endpoint, j.Event) {
+		return true
 	}
-	if n < len(body) || seen&highBits != 0 {
-		return bytes.Contains(bytes.ToLower(body), text)
+	for _, a := range j.Attempts {
+		if p.InAny(a.Error, a.ResponseBody) {
+			return true
+		}
 	}
-	return bytes.Contains(lowered[:n], text)
+	return j.bodyMentions(p) || j.Header.mentions(p)
+}
+
+func (r *Request) bodyMentions(p phrase.Phrase) bool {
+	format := r.Header.format()
+	if !format.IsPacked() {
+		return p.In(r.Body)
+	}
+	found, _ := p.InBody(format, bytes.NewReader(r.Body), int64(len(r.Body))) // reading memory cannot fail
+	return found
+}
+
+func (h Header) mentions(p phrase.Phrase) bool {
+	for name, value := range h.Masked() {
+		if p.InAny(name + ": " + value) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h Header) format() (f phrase.Format) {
+	for name, value := range h.All() {
+		switch {
+		case isNamed(name, "Content-Type"):
+			f.Type = string(value)
+		case isNamed(name, "Content-Encoding"):
+			f.Encoding += string(value) + ","
+		}
+	}
+	return f
 }

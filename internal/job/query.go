@@ -18,12 +18,16 @@ type Filter struct {
 
 	// Matches applies the rest.
 	Tenant, Endpoint string
+	NoTenant         bool
 	Key, TraceID     string
 	HadFailure       bool
 	NoFailure        bool
 	ExpiredBy        time.Time // picks the jobs whose ExpiresAt is no later
 	Q                string    // in the id, the masked path or the last error, in any case
-	Text             string    // in anything that a record shows, in any case
+	Text             string    // in anything that a record shows, or a stored response, as package phrase finds it
+	// ResponseRoutes are those whose stored responses Text is sought in. A response is not
+	// masked, so a caller who may not read it may not search it either.
+	ResponseRoutes RouteSet
 }
 
 // RouteSet is a set of routes' names. The zero RouteSet holds every name. It is a

@@ -10,12 +10,19 @@ import (
 )
 
 // Sieve spares a search for text the decoding of most jobs that cannot match. It looks
-// at a job's stored bytes, in which each of its texts must appear as it is. Only
-// Filter.Matches can say that a job does match. One goroutine at a time may use a Sieve.
+// at a job's stored bytes, in which each of its texts must appear as it is, unless they
+// show signs of an encoding. Only Filter.Matches can say that a job does match. One
+// goroutine at a time may use a Sieve.
 type Sieve struct {
 	texts  []sieveText
 	folded []byte
 }
+
+// Signs, in lower case, that text may be hidden from a plain look at stored bytes.
+var (
+	EscapeSigns  = []string{"%", `\u`, `\/`, "&"}             // anywhere
+	PackingSigns = []string{"content-encoding", "multipart/"} // in a header
+)
 
 // sieveText is what must be in a job for one text to be found there.
 type sieveText struct {
@@ -37,8 +44,10 @@ func NewSieve(f *Filter) *Sieve {
 
 func newSieveText(text string) sieveText {
 	t := sieveText{whole: []byte(text)}
-	// A record shows "***" for a secret, and joins repeated fields with ", ".
-	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return r >= utf8.RuneSelf || strings.ContainsRune("*, ", r) }) {
+	// A record shows "***" for a secret, and joins repeated fields with ", ". JSON writes
+	// the other characters with escapes that are too common to be among EscapeSigns.
+	endsRun := func(r rune) bool { return r >= utf8.RuneSelf || r < ' ' || strings.ContainsRune(`*, "\`, r) }
+	for run := range strings.FieldsFuncSeq(text, endsRun) {
 		if len(run) > len(t.run) {
 			t.run = fold(nil, []byte(run))
 		}
@@ -51,16 +60,25 @@ func newSieveText(text string) sieveText {
 		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
 			forms = append(forms, utf8.AppendRune(nil, other))
 		}
+		for _, form := range forms {
+			if letter, _ := utf8.DecodeRune(form); letter <= unicode.MaxLatin1 {
+				forms = append(forms, []byte{byte(letter)})
+			}
+		}
 		t.letters = append(t.letters, forms)
 	}
 	return t
 }
 
-// MayMatch reports false only if the job with this id and these bytes cannot match.
-func (s *Sieve) MayMatch(id ID, stored []byte) bool {
+// MayMatch reports false only if the job cannot match. content holds all its texts but its id and order key.
+func (s *Sieve) MayMatch(id ID, content []byte) bool { return s.Passes(id, nil, content, content) }
+
+// Passes reports false only if the job cannot match. content holds all its texts but its id and order key.
+func (s *Sieve) Passes(id ID, orderKey, header, content []byte) bool {
 	for i := range s.texts {
 		t := &s.texts[i]
-		if s.folded = id.Append(s.folded[:0]); !bytes.Contains(s.folded, t.whole) && !s.mayHold(t, stored) {
+		s.folded = id.Append(s.folded[:0])
+		if !bytes.Contains(s.folded, t.whole) && !s.mayHold(t, content) && !s.mayHold(t, orderKey) && !s.isPacked(header) {
 			return false
 		}
 	}
@@ -68,15 +86,29 @@ func (s *Sieve) MayMatch(id ID, stored []byte) bool {
 }
 
 func (s *Sieve) mayHold(t *sieveText, stored []byte) bool {
-	holds := func(part []byte) bool { return bytes.Contains(stored, part) }
+	if len(stored) == 0 {
+		return false
+	}
+	if holdsAny(stored, EscapeSigns...) {
+		return true
+	}
 	for _, forms := range t.letters {
-		if !slices.ContainsFunc(forms, holds) {
+		if !slices.ContainsFunc(forms, func(form []byte) bool { return bytes.Contains(stored, form) }) {
 			return false
 		}
 	}
 	s.folded = fold(s.folded, stored)
 	// Two letters outside ASCII have their lower case within it: a dotted I, and the Kelvin sign.
-	return bytes.Contains(s.folded, t.run) || holds([]byte("\u0130")) || holds([]byte("\u212A"))
+	return bytes.Contains(s.folded, t.run) || holdsAny(stored, "\u0130", "\u212A")
+}
+
+func (s *Sieve) isPacked(header []byte) bool {
+	s.folded = fold(s.folded, header)
+	return holdsAny(s.folded, PackingSigns...)
+}
+
+func holdsAny(text []byte, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return bytes.Contains(text, []byte(part)) })
 }
 
 // fold returns text, in dst's memory, with the bit set in every byte that tells lower

@@ -9,21 +9,23 @@ import (
 
 func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
-	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "&", "=", "*", ",", " ", ":", "@"}
+	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "&", "=", "*", ",", " ", ":", "@",
+		"\xc9", "%40", `\u00e9`, `\"`, `"`, `\n`, "+", "&#66;"}
 	text := func(n int) (s string) {
 		for range n {
 			s += alphabet[rng.IntN(len(alphabet))]
 		}
 		return s
 	}
+	read := strings.NewReplacer("\xc9", "É", "%40", "@", `\u00e9`, "é", `\"`, `"`, `\n`, "\n", "+", " ", "&#66;", "B")
 	matches, ruledOut := 0, 0
 	for range 20_000 {
 		j := &Job{ID: NewID(time.Unix(1e9, 0)), Request: Request{Path: text(6), Body: []byte(text(6))}}
 		j.Header = j.Header.Add([]byte("a"), []byte(text(2))).Add([]byte("A"), []byte(text(2))).Add([]byte("k-key"), []byte("x"))
-		shown := []string{j.ID.String(), MaskPath(j.Path), string(j.Body), "A: " + j.Header.Masked()["A"], "K-Key: ***", text(4)}[rng.IntN(6)]
+		shown := []string{j.ID.String(), MaskPath(j.Path), string(j.Body), read.Replace(string(j.Body)), "A: " + j.Header.Masked()["A"], "K-Key: ***", text(4)}[rng.IntN(7)]
 		letters := []rune(shown)[rng.IntN(2):]
 		f := Filter{Text: strings.ToUpper(string(letters[:1+rng.IntN(len(letters))]))}
-		switch may := NewSieve(&f).MayMatch(j.ID, []byte(j.Path+"\x00"+string(j.Header)+"\x00"+string(j.Body))); {
+		switch may := NewSieve(&f).Passes(j.ID, nil, j.Header, []byte(j.Path+"\x00"+string(j.Header)+"\x00"+string(j.Body))); {
 		case f.Matches(j) && !may:
 			t.Fatalf("%q is in %+q, and was ruled out", f.Text, j.Request)
 		case f.Matches(j):
@@ -34,16 +36,5 @@ func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	}
 	if matches < 10_000 || ruledOut < 500 {
 		t.Fatalf("%d matched, and %d were ruled out", matches, ruledOut)
-	}
-}
-
-func TestABodyIsSearchedInAnyCase(t *testing.T) {
-	for _, prefix := range []string{"", "1234567", "É", strings.Repeat(".", 4095)} {
-		for b := range 256 {
-			body := prefix + string([]byte{byte(b), 'Z'})
-			if want := strings.ToLower(body); !bodyHolds([]byte(body), []byte(want)) || bodyHolds([]byte(body), []byte("z\x00")) {
-				t.Fatalf("%.20q with byte %#x", body, b)
-			}
-		}
 	}
 }

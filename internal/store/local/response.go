@@ -135,7 +135,7 @@ func (s *Store) Response(_ context.Context, id job.ID) (*store.ResponseStream, e
 		if !ok || e.Area() == inQueue || e.Addition.Size == 0 {
 			return nil, job.ErrNotKept
 		}
-		payload, err := s.logs[e.Area()].Stream(e.Addition)
+		payload, err := s.logs[e.Area()].openPayload(e.Addition)
 		if err == nil {
 			response, err := openResponse(payload, s.Keys)
 			return response, unavailable(err)
@@ -144,4 +144,13 @@ func (s *Store) Response(_ context.Context, id job.ID) (*store.ResponseStream, e
 			return nil, unavailable(err)
 		}
 	}
+}
+
+// openPayload streams a record. A small one is read at once, which spares a search a file for each.
+func (l *journal) openPayload(at wal.Pos) (io.ReadCloser, error) {
+	if at.Size > pieceSize {
+		return l.Stream(at)
+	}
+	payload, err := l.Read(at)
+	return io.NopCloser(bytes.NewReader(payload)), err
 }

@@ -29,6 +29,12 @@ func (w where) and(condition string, arg ...any) where {
 	return w
 }
 
+// param adds an argument for a condition that has several, and returns what stands for it.
+func (w *where) param(arg any) string {
+	w.args = append(slices.Clip(w.args), arg)
+	return "$" + strconv.Itoa(len(w.args))
+}
+
 // The attempts that version 1 recorded are only in JSON, where no string can hold a bare quote.
 const hadFailure = `(had_failure IS TRUE OR (encode(attempts, 'escape') ~ '"error":"[^"]') IS TRUE)`
 
@@ -56,6 +62,9 @@ func (c coder) matching(f *job.Filter) where {
 	w = w.within("created_at", f.Since, f.Until).within("dead_at", f.DeadSince, f.DeadUntil)
 	if f.Tenant != "" {
 		w = w.and("tenant = ? AND tenant <> ''", []byte(f.Tenant))
+	}
+	if f.NoTenant {
+		w = w.and("tenant = ''")
 	}
 	if f.Endpoint != "" {
 		w = w.and("endpoint = ? AND endpoint <> ''", asText(f.Endpoint))
@@ -89,55 +98,20 @@ func (w where) within(column string, since, until time.Time) where {
 	return w
 }
 
-// mentioning adds Q and Text. Text needs the payload's columns.
+// mentioning adds Q. Text needs other tables, and is left to searchText.
 func (c coder) mentioning(w where, f *job.Filter) where {
-	orSealed := ""
-	if c.keys != nil { // a relay with no keys could not search an encrypted job anyway
-		orSealed = ` OR coalesce(key_of(attributes), key_of(sealed_attempts), key_of(death_cause)) IS NOT NULL`
-	}
 	if f.Q != "" {
-		w = w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+orSealed+`)`, fold(f.Q))
-		w.isLoose = w.isLoose || c.keys != nil
+		w = w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+
+			c.orSealed("attributes", "sealed_attempts", "death_cause")+`)`, fold(f.Q))
 	}
-	if f.Text != "" {
-		// Folding the case takes most of a search's time, so a test that needs none goes first.
-		if run := longestRun(f.Text, caseless); run != "" {
-			w = w.and(`(`+strings.Join(searched, ` LIKE ? OR `)+` LIKE ?`+orSealed+`)`, []byte("%"+run+"%"))
-		}
-		if run := longestRun(strings.ToLower(f.Text), caseless+"abcdefghijklmnopqrstuvwxyz"); run != "" {
-			all := `coalesce(` + strings.Join(searched, `, '') || coalesce(`) + `, '')`
-			w = w.and(`(lower(encode(`+all+`, 'escape') COLLATE "C") LIKE ANY (?)`+orSealed+`)`, foldedPatterns(run))
-		}
-		w.isLoose = true
-	}
+	w.isLoose = w.isLoose || f.Q != "" && c.keys != nil || f.Text != ""
 	return w
 }
 
-// searched are the columns that between them hold all that a record shows.
-var searched = []string{"body", "header", "attempts", "attributes", "folded_path", "folded_error", "id::bytea"}
-
-// Neither masking nor JSON adds or changes these characters or letters. So if a record
-// shows a run of them, one of the searched columns holds that run.
-const caseless = "0123456789-_.@+/"
-
-// longestRun returns the longest part of text that has only the given characters.
-func longestRun(text, characters string) (longest string) {
-	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !strings.ContainsRune(characters, r) }) {
-		if len(run) > len(longest) {
-			longest = run
-		}
+// orSealed widens a condition to the rows in which one of these boxes is encrypted.
+func (c coder) orSealed(boxes ...string) string {
+	if c.keys == nil { // a relay with no keys could not search such a row anyway
+		return ""
 	}
-	return longest
-}
-
-// foldedPatterns returns LIKE patterns, one of which matches escaped bytes that hold the run in any case.
-func foldedPatterns(run string) []string {
-	patterns := []string{"%" + run + "%"}
-	// Two characters beyond ASCII have a lower case within it: the Kelvin sign and the dotted I.
-	for letter, escaped := range map[string]string{"k": `%\\342\\204\\252%`, "i": `%\\304\\260%`} {
-		if strings.Contains(run, letter) {
-			patterns = append(patterns, escaped)
-		}
-	}
-	return patterns
+	return ` OR coalesce(key_of(` + strings.Join(boxes, `), key_of(`) + `)) IS NOT NULL`
 }

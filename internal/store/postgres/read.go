@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -20,6 +21,26 @@ func (s *Store) Get(ctx context.Context, id job.ID) (*store.Stored, error) {
 		return nil, job.ErrNotFound
 	}
 	return found[0].shown(), nil
+}
+
+// An encrypted header cannot be opened without its body, so a large job comes with neither.
+// But a row that version 1 wrote has its idempotency key only in its header.
+var peekQuery = `SELECT ` + jobColumns + `, path, CASE WHEN is_small OR attributes IS NULL THEN header END, CASE WHEN is_small THEN body END, ` +
+	hasResponse + `, body_bytes
+	FROM full_jobs j, coalesce(octet_length(body), 0) body_bytes, LATERAL (SELECT body_bytes <= ` + strconv.Itoa(store.SmallBodyBytes) + `) b (is_small)
+	WHERE id = $1`
+
+// Peek implements store.Catalog.
+func (s *Store) Peek(ctx context.Context, id job.ID) (_ *store.Stored, bodyBytes int, _ error) {
+	found, err := collect(ctx, s, s.work, "read a job",
+		func(r pgx.CollectableRow) (*storedJob, error) { return s.scanJob(r, &bodyBytes) }, peekQuery, id.String())
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(found) == 0 {
+		return nil, 0, job.ErrNotFound
+	}
+	return found[0].shown(), bodyBytes, nil
 }
 
 // shown returns the job for an operator to see. One that cannot be decoded says why as its last error.

@@ -67,6 +67,7 @@ type responseReader struct {
 	id           string
 	serial, size int64
 	isSealed     bool
+	prefetched   []byte // the first piece as it is stored, if it came with another query
 
 	pieces int64 // fetched so far
 	unread []byte
@@ -93,16 +94,22 @@ func (r *responseReader) fetch() ([]byte, error) {
 	if r.isSealed {
 		stride += crypt.Overhead
 	}
-	found, err := collect(r.s.life, r.s, r.s.work, "read a response", pgx.RowTo[[]byte],
-		`SELECT substring(body FROM $3::integer FOR $4::integer) FROM responses WHERE id = $1 AND serial = $2`,
-		r.id, r.serial, r.pieces*stride+1, stride)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(found) == 0 || len(found[0]) == 0:
-		return nil, fmt.Errorf("%w: it went while it was being read", job.ErrNotKept)
-	case r.isSealed:
-		return r.s.open(found[0], r.id, pieceName(r.pieces, r.size))
+	piece := r.prefetched[:min(int64(len(r.prefetched)), stride)]
+	r.prefetched = nil
+	if len(piece) == 0 {
+		found, err := collect(r.s.life, r.s, r.s.work, "read a response", pgx.RowTo[[]byte],
+			`SELECT substring(body FROM $3::integer FOR $4::integer) FROM responses WHERE id = $1 AND serial = $2`,
+			r.id, r.serial, r.pieces*stride+1, stride)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 || len(found[0]) == 0 {
+			return nil, fmt.Errorf("%w: it went while it was being read", job.ErrNotKept)
+		}
+		piece = found[0]
 	}
-	return found[0], nil
+	if r.isSealed {
+		return r.s.open(piece, r.id, pieceName(r.pieces, r.size))
+	}
+	return piece, nil
 }
