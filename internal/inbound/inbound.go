@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"relay/internal/httpd"
+	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/internal/upstream"
@@ -42,6 +43,7 @@ const (
 type Options struct {
 	Routes      *upstream.Table
 	Store       store.Queue
+	Acceptor    *intake.Acceptor
 	Connections *Connections // of the port's server
 	Logger      *slog.Logger
 }
