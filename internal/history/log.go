@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"relay/internal/crypt"
@@ -38,6 +39,9 @@ type Log struct {
 	opts Options
 
 	listing sync.RWMutex // keeps a step of Rewrite apart from scans of the index
+
+	lastErasure atomic.Pointer[erasure]
+	storing     sync.RWMutex // keeps EraseCalls apart from calls that are becoming jobs
 
 	mu       sync.Mutex // guards the next five, and is never held across I/O
 	index    index
@@ -75,6 +79,7 @@ func Open(dir string, o Options) (*Log, error) {
 		dir: dir, opts: o, index: newIndex(o.Entries),
 		steps: make(chan func()), wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	l.lastErasure.Store(new(erasure))
 	if o.Keys != nil {
 		l.sealer = &sealer{keys: o.Keys}
 	}
