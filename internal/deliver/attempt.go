@@ -2,7 +2,6 @@ package deliver
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -13,7 +12,6 @@ import (
 	"relay/internal/flow"
 	"relay/internal/job"
 	"relay/internal/upstream"
-	"relay/scheduler"
 )
 
 const expiredCause = "the job expired: it was not delivered by its X-Relay-Expires-At"
@@ -99,29 +97,18 @@ func (d *Dispatcher) attempt(j *job.Job, route *upstream.Route, to *endpoint.End
 	if to != nil {
 		target = to.Target()
 	}
-	s := route.Deliver(d.attempting, j, permit, target)
-	if to != nil && s.Outcome != job.Release {
-		d.Endpoints.Report(to, s.Outcome == job.Succeed, j.LastAttempt().StatusCode)
+	delivery := route.Deliver(d.attempting, j, permit, target, nil)
+	if to != nil && delivery.Conclusive {
+		d.Endpoints.Report(to, delivery.Outcome == job.Succeed, j.LastAttempt().StatusCode)
 	}
-	if permit.IsProbe() || s.Outcome == job.Die && permit.FailedInOutage() {
-		return uncountOutage(route.Route, j, s)
+	if delivery.Shortage != nil {
+		d.shortageLog.Do(func() {
+			d.Logger.Error("relay has run out of descriptors, memory or ports, so jobs wait; raise its limits, or lower the routes' concurrency",
+				"route", j.Route, "error", delivery.Shortage)
+		})
+		sleep(d.dispatching, shortagePause) // with its place held, or the whole backlog would be tried in vain
 	}
-	return s
-}
-
-// uncountOutage gives a job back an attempt that failed for an outage, or a short
-// queue would be probed to death. A job that the upstream refused for good still dies.
-func uncountOutage(route *config.Route, j *job.Job, s job.Settlement) job.Settlement {
-	status := j.LastAttempt().StatusCode
-	exhausted := s.Outcome == job.Die && j.AttemptCount >= route.MaxAttempts && !slices.Contains(route.DeadStatuses, status)
-	if !flow.IsOutage(status) || s.Outcome != job.Retry && !exhausted {
-		return s
-	}
-	if exhausted {
-		s.Outcome, s.Wait = job.Retry, scheduler.Backoff(route.JobBackoff.Base, route.JobBackoff.Max, j.AttemptCount)
-	}
-	j.UncountAttempt()
-	return s
+	return delivery.Settlement
 }
 
 // settle records the outcome, with the callback that it calls for.

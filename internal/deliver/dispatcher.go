@@ -8,6 +8,7 @@ package deliver
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -27,9 +28,13 @@ const (
 	basePause, maxPause = 25 * time.Millisecond, 2 * time.Second
 	// An outage repeats a log line thousands of times; the metrics keep the count.
 	logInterval = 10 * time.Second
+	// shortagePause is how long a place rests after relay lacked the means for its attempt.
+	shortagePause = 250 * time.Millisecond
 	// settleGrace is how long the store has to take back the jobs whose attempts were cut.
 	settleGrace = 2 * time.Second
 )
+
+var errShutdown = errors.New("relay shut down before the attempt had ended")
 
 // Options are what a Dispatcher works with.
 type Options struct {
@@ -46,16 +51,18 @@ type Dispatcher struct {
 
 	// Three contexts, ended in this order at shutdown. An attempt that ends just
 	// as the grace does must still be able to settle.
-	dispatching, attempting, settling      context.Context
-	stopDispatch, cutAttempts, cutSettling context.CancelFunc
-	running                                sync.WaitGroup
+	dispatching, attempting, settling context.Context
+	stopDispatch, cutSettling         context.CancelFunc
+	cutAttempts                       context.CancelCauseFunc
+	running                           sync.WaitGroup
 
-	inbox     inbox
-	tasks     chan *task // unbuffered: a send succeeds only if a worker is idle
-	paces     paces
-	deathLogs sync.Map // of *rate.Sometimes, by route
-	storeLog  rate.Sometimes
-	leaseLog  rate.Sometimes
+	inbox       inbox
+	tasks       chan *task // unbuffered: a send succeeds only if a worker is idle
+	paces       paces
+	deathLogs   sync.Map // of *rate.Sometimes, by route
+	storeLog    rate.Sometimes
+	leaseLog    rate.Sometimes
+	shortageLog rate.Sometimes
 
 	// Only the goroutine of run touches the rest.
 	routes   map[string]*route
@@ -70,10 +77,11 @@ func Start(o Options) *Dispatcher {
 	d := &Dispatcher{
 		Options: o, inbox: inbox{posted: make(chan struct{}, 1)}, tasks: make(chan *task),
 		storeLog: rate.Sometimes{Interval: logInterval}, leaseLog: rate.Sometimes{Interval: logInterval},
-		routes: map[string]*route{},
+		shortageLog: rate.Sometimes{Interval: logInterval},
+		routes:      map[string]*route{},
 	}
 	d.settling, d.cutSettling = context.WithCancel(context.Background())
-	d.attempting, d.cutAttempts = context.WithCancel(context.Background())
+	d.attempting, d.cutAttempts = context.WithCancelCause(context.Background())
 	d.dispatching, d.stopDispatch = context.WithCancel(context.Background())
 	d.running.Go(d.run)
 	d.running.Go(d.runUpkeep)
@@ -137,7 +145,7 @@ func (d *Dispatcher) isDrained(ctx context.Context) bool {
 }
 
 // Shutdown starts no more attempts and waits for those in flight. When ctx ends
-// it cuts them short, and their jobs stay queued with the attempt not counted.
+// it cuts them short, and their jobs wait again, with the attempt shown and not counted.
 // It gives up on whatever is then still blocked in a disk that does not answer.
 func (d *Dispatcher) Shutdown(ctx context.Context) {
 	d.stopDispatch()
@@ -150,7 +158,7 @@ func (d *Dispatcher) Shutdown(ctx context.Context) {
 	case <-stopped.Done():
 	case <-ctx.Done():
 	}
-	d.cutAttempts()
+	d.cutAttempts(errShutdown)
 	sleep(stopped, settleGrace)
 	d.cutSettling()
 	sleep(stopped, settleGrace/4)

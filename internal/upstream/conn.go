@@ -96,7 +96,11 @@ func (s *socket) await(p []byte) (int, error) {
 	n, err := s.direct.Read(p)
 	if err != nil && x != nil && x.unwatch == nil && isTimeout(err) {
 		x.watch() // watchDelay has passed, which is not yet the timeout
-		return s.direct.Read(p)
+		n, err = s.direct.Read(p)
+	}
+	if err != nil && x != nil && isTimeout(err) && x.allowForWaits() {
+		x.watch()
+		return s.await(p)
 	}
 	return n, err
 }

@@ -18,75 +18,81 @@ import (
 // holds no place for good: it has timeout_ms, and this many stream_idle_timeout_ms.
 const silencesPerBody = 10
 
-// delivery is the memory of one attempt of a job.
-type delivery struct {
+// jobExchange is an Exchange that is its own Caller.
+type jobExchange struct {
 	ctx context.Context
 	Exchange
 }
 
-func (d *delivery) Context() context.Context { return d.ctx }
+func (x *jobExchange) Context() context.Context { return x.ctx }
 
-// Deliver makes one attempt of a job, adds it to j, and finishes the permit. to
-// is the job's endpoint if the route has endpoints, and otherwise nil. If ctx
-// cuts the attempt short, j is unchanged and the outcome is Release.
-func (r *Route) Deliver(ctx context.Context, j *job.Job, permit flow.Permit, to *Target) job.Settlement {
+// Delivery is what came of a job's attempt.
+type Delivery struct {
+	job.Settlement
+	// Conclusive says that the attempt showed whether the upstream works: relay
+	// neither cut it short nor lacked the means for it.
+	Conclusive bool
+	// Shortage is what kept relay from sending the job at all. The outcome is then Release.
+	Shortage error
+}
+
+// Deliver makes one attempt of a job, adds it to j, and finishes the permit. to is the
+// job's endpoint if the route has endpoints, and otherwise nil. memory may be nil for
+// no budget. If ctx cuts the attempt short, its cause is the attempt's error.
+func (r *Route) Deliver(ctx context.Context, j *job.Job, permit flow.Permit, to *Target, memory Memory) Delivery {
 	if ctx.Err() != nil {
 		permit.Abandon()
-		return job.Settlement{Outcome: job.Release}
+		return Delivery{Settlement: job.Settlement{Outcome: job.Release}}
 	}
 	destination := r.destination
 	if r.Endpoints != nil {
 		destination = r.destinationOf(to)
 	}
-	d, _ := r.deliveries.Get().(*delivery)
-	if d == nil {
-		d = new(delivery)
-		d.Caller = d
+	x, _ := r.deliveries.Get().(*jobExchange)
+	if x == nil {
+		x = new(jobExchange)
+		x.Caller = x
 	}
-	d.ctx = ctx
-	d.begin(r, destination, job.Async, time.Time{})
-	s := d.deliver(j, permit)
-	d.Close()
-	r.deliveries.Put(d)
-	return s
+	x.ctx = ctx
+	x.begin(r, destination, job.Async, time.Time{})
+	x.memory = memory
+	delivery := x.deliver(j, permit)
+	x.Close()
+	x.memory = nil
+	if r.Keep > 0 {
+		x.ahead = nil // a Response owns it, or it may be too large for the pool
+	}
+	r.deliveries.Put(x)
+	return delivery
 }
 
-func (x *Exchange) deliver(j *job.Job, permit flow.Permit) job.Settlement {
-	r := x.route
+func (x *Exchange) deliver(j *job.Job, permit flow.Permit) (d Delivery) {
 	err := x.roundTrip(j)
 	if x.status != 0 {
 		err = nil // the status line is the upstream's word, whatever is wrong with the rest
 	}
-	if err != nil && x.isCancelled() {
-		permit.Abandon()
-		r.Counters.JobAttempts.Cancelled.Inc()
-		return job.Settlement{Outcome: job.Release}
-	}
 	res := x.answered(err, permit, time.Now())
-
-	var s job.Settlement
 	var remark string
 	if err == nil {
-		s.Response, remark, res.err = x.finish(j)
-	}
-	if res.err != nil && x.isCancelled() {
-		r.Counters.JobAttempts.Cancelled.Inc()
-		return job.Settlement{Outcome: job.Release}
+		if d.Response, remark, err = x.finish(j); err != nil {
+			x.blame(&res, err)
+		}
 	}
 	v := x.conclude(j, res, time.Now(), remark)
-	x.recordExcerpt(j)
-	if s.Response != nil {
-		x.ahead = nil // the Response owns it
-	}
+	d.Conclusive = !res.cut && !res.ownFault
 	switch v.Outcome {
+	case Postponed:
+		d.Outcome, d.Shortage = job.Release, err
+		return d
 	case Succeeded:
-		s.Outcome, s.Keep = job.Succeed, r.Keep
-	case Retry:
-		s.Outcome, s.Wait = job.Retry, v.Wait
+		d.Outcome, d.Keep = job.Succeed, x.route.Keep
+	case Retry, Cancelled:
+		d.Outcome, d.Wait = job.Retry, v.Wait
 	default:
-		s.Outcome = job.Die
+		d.Outcome = job.Die
 	}
-	return s
+	x.recordExcerpt(j)
+	return d
 }
 
 // finish reads a job's response and completes its upload. It returns the
@@ -94,7 +100,7 @@ func (x *Exchange) deliver(j *job.Job, permit flow.Permit) job.Settlement {
 // still stands, and an error if it leaves the outcome unknown.
 func (x *Exchange) finish(j *job.Job) (kept *job.Response, remark string, _ error) {
 	r := x.route
-	truncated, broken := x.readResponse(j)
+	truncated, broken := x.readResponse()
 	if x.upload != nil {
 		if r.Endpoints == nil {
 			x.deadline = time.Now().Add(r.Timeout)
@@ -122,7 +128,7 @@ func (x *Exchange) finish(j *job.Job) (kept *job.Response, remark string, _ erro
 
 // readResponse reads the body to its end or to the route's limit. x.ahead then
 // holds all of that if the route keeps it, and otherwise its start.
-func (x *Exchange) readResponse(j *job.Job) (truncated bool, _ error) {
+func (x *Exchange) readResponse() (truncated bool, _ error) {
 	r, limit := x.route, int(x.route.MaxResponseBytes)
 	if x.head.isCut && x.body.err == nil { // the close did not end an empty body: it came before the body
 		x.body.fail(io.EOF)
@@ -141,10 +147,11 @@ func (x *Exchange) readResponse(j *job.Job) (truncated bool, _ error) {
 	}
 
 	size := limit + 1 // the byte that tells a body of just the limit from a longer one
-	if r.Keep == 0 {
-		size = min(size, maxExcerptSource)
+	if r.Keep > 0 {
+		x.readKept(size)
+	} else {
+		x.readAhead(min(size, maxExcerptSource), true)
 	}
-	x.readAhead(size, true)
 	read := int64(len(x.ahead))
 	if x.body.err == nil {
 		n, _ := io.CopyN(io.Discard, &x.body, int64(limit)+1-read)
@@ -156,7 +163,7 @@ func (x *Exchange) readResponse(j *job.Job) (truncated bool, _ error) {
 	x.ahead, x.truncated = x.ahead[:min(len(x.ahead), limit)], true
 	if x.upload != nil && x.status/100 == 2 {
 		// An upstream that answers as it reads would stop reading if relay did.
-		_, _ = io.CopyN(io.Discard, &x.body, 2*int64(len(j.Body)))
+		_, _ = io.CopyN(io.Discard, &x.body, 2*int64(x.bodyBytes))
 	}
 	return true, nil
 }

@@ -58,9 +58,9 @@ func newJob(headers ...string) *job.Job {
 	return j
 }
 
-func deliver(t testing.TB, r *Route, j *job.Job, want job.Outcome) job.Settlement {
+func deliver(t testing.TB, r *Route, j *job.Job, want job.Outcome) Delivery {
 	t.Helper()
-	s := r.Deliver(context.Background(), j, flow.Permit{}, nil)
+	s := r.Deliver(context.Background(), j, flow.Permit{}, nil, nil)
 	if s.Outcome != want {
 		t.Errorf("the outcome is %d, want %d, after %+v", s.Outcome, want, j.LastAttempt())
 	}
@@ -126,17 +126,24 @@ func TestJobDiesAfterItsLastAttemptUnderOneKey(t *testing.T) {
 	}
 }
 
-func TestCancelledAttemptIsNotCounted(t *testing.T) {
+// isCut reports whether the job's one attempt is on the record as cut short.
+func isCut(d Delivery, j *job.Job) bool {
+	return d.Outcome == job.Retry && d.Wait == 0 && !d.Conclusive &&
+		j.AttemptCount == 0 && len(j.Attempts) == 1 && bool(j.Attempts[0].Uncounted) && j.OutcomeUnknown
+}
+
+func TestCancelledAttemptIsShownAndNotCounted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	up := relaytest.NewUpstream(t, func(w http.ResponseWriter, req *http.Request) {
 		cancel()
 		relaytest.Hang(w, req)
 	})
 	r, j := routeTo(t, up.URL), newJob()
-	for range 2 {
-		if s := r.Deliver(ctx, j, flow.Permit{}, nil); s.Outcome != job.Release || j.AttemptCount != 0 || len(up.Calls()) != 1 {
-			t.Errorf("the outcome is %d after %+v", s.Outcome, j.Progress)
-		}
+	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
+		t.Errorf("the outcome is %d after %+v", s.Outcome, j.Progress)
+	}
+	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); s.Outcome != job.Release || len(j.Attempts) != 1 || len(up.Calls()) != 1 {
+		t.Errorf("once cancelled, the outcome is %d after %+v", s.Outcome, j.Progress)
 	}
 }
 
@@ -247,7 +254,7 @@ func BenchmarkDeliver(b *testing.B) {
 		j.Body = make([]byte, 1024)
 		for pb.Next() {
 			j.Progress = job.Progress{}
-			if s := r.Deliver(b.Context(), j, flow.Permit{}, nil); s.Outcome != job.Succeed {
+			if s := r.Deliver(b.Context(), j, flow.Permit{}, nil, nil); s.Outcome != job.Succeed {
 				b.Errorf("the attempt failed: %+v", j.LastAttempt())
 				return
 			}

@@ -42,7 +42,7 @@ var toLoopback = withEndpoints("127.0.0.1/32")
 func deliverTo(t *testing.T, r *Route, rawURL string, want job.Outcome) job.Attempt {
 	t.Helper()
 	j := newJob()
-	if s := r.Deliver(t.Context(), j, flow.Permit{}, &Target{URL: must(url.Parse(rawURL))}); s.Outcome != want {
+	if s := r.Deliver(t.Context(), j, flow.Permit{}, &Target{URL: must(url.Parse(rawURL))}, nil); s.Outcome != want {
 		t.Errorf("the outcome is %d, want %d, after %+v", s.Outcome, want, j.LastAttempt())
 	}
 	return j.LastAttempt()
@@ -70,7 +70,7 @@ func TestACustomerSeesOnlyTheCallersContentFields(t *testing.T) {
 	r.Deliver(t.Context(), j, flow.Permit{}, &Target{
 		URL:     must(url.Parse(strings.Replace(up.URL, "//", "//u:urlpassword@", 1) + "/hook?t=querytoken1")),
 		Headers: map[string]string{"x-both": "customtoken", "Content-Length": "0"}, SigningKeys: keys[:2],
-	})
+	}, nil)
 
 	call := up.Calls()[0]
 	const want = "Authorization Content-Encoding Content-Length Content-Type User-Agent Webhook-Id Webhook-Signature Webhook-Timestamp " +
@@ -170,7 +170,7 @@ func TestAnEndpointsRetryAfterDoesNotShortenTheBackoff(t *testing.T) {
 	j.AttemptCount = 40
 	var longest time.Duration
 	for range 20 {
-		wait := r.judge(j, job.Async, result{status: 503, retryAfter: 30 * time.Second}).Wait
+		wait := judge(r.Route, j, job.Async, result{status: 503, retryAfter: 30 * time.Second}).Wait
 		if longest = max(longest, wait); wait < 30*time.Second {
 			t.Errorf("the wait is %v", wait)
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -34,6 +35,11 @@ type dialer struct {
 
 func newDialer(route *config.Route, env httpproxy.Config, userAgent string) *dialer {
 	d := &dialer{tls: cmp.Or(route.TLS, &tls.Config{}).Clone(), proxies: env.ProxyFunc(), userAgent: userAgent}
+	if route.Endpoints != nil || route.OAuth2 != nil || route.URL.Scheme == "https" {
+		// Go reads the system's certificates once, and would remember for good
+		// that a first handshake had no descriptor left to read them with.
+		_, _ = x509.SystemCertPool()
+	}
 	d.tls.NextProtos = []string{"http/1.1"}
 	d.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	// IIS and Azure ask for a client's certificate only once they have seen the path.

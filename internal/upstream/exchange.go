@@ -45,14 +45,17 @@ type exchangeState struct {
 	mode      job.Mode
 	token     *oauth2.Token
 	signature job.Header
+	memory    Memory // nil for a sync call
 
 	start       time.Time
 	deadline    time.Time       // zero while a sync call's response streams
 	idleTimeout time.Duration   // bounds each read too, if it is set
+	waited      time.Duration   // for room; deadline allows for it
 	ctx         context.Context // the caller's, once asked for
 	unwatch     func() bool     // non-nil once the end of ctx closes conn
 
 	conn      *conn
+	bodyBytes int     // of the request
 	upload    *upload // nil unless the request's body is large
 	sent      bool    // the upstream may have seen the request
 	status    int     // 0 if no response came
@@ -76,14 +79,6 @@ func (x *Exchange) Attempt(r *Route, j *job.Job, permit flow.Permit, limit time.
 		x.status = 0 // the caller cannot be given this response
 		x.Close()
 	}
-	if err != nil && x.isCancelled() {
-		permit.Abandon()
-		r.Counters.SyncAttempts.Cancelled.Inc()
-		j.AddAttempt(x.attempt(end, context.Cause(x.ctx).Error()), x.sent)
-		x.failed = true
-		x.log(j)
-		return Verdict{Outcome: Cancelled}
-	}
 	res := x.answered(err, permit, end)
 	return x.conclude(j, res, end, "")
 }
@@ -97,8 +92,19 @@ func (x *Exchange) begin(r *Route, to *destination, mode job.Mode, limit time.Ti
 // answered tells the gate how the wait for a response ended, with err if none came.
 func (x *Exchange) answered(err error, permit flow.Permit, now time.Time) result {
 	res := x.result(err, now)
-	permit.Done(res.status, res.retryAfter)
-	x.route.duration.Update(now.Sub(x.start).Seconds())
+	switch {
+	case res.cut, res.ownFault && res.sent:
+		permit.Abandon()
+	case res.ownFault:
+		permit.Return()
+		x.route.table.closeIdle()
+	default:
+		permit.Done(res.status, res.retryAfter)
+		x.route.duration.Update(now.Sub(x.start).Seconds())
+	}
+	if x.mode == job.Async && flow.IsOutage(res.status) {
+		res.probe, res.inOutage = permit.IsProbe(), permit.FailedInOutage()
+	}
 	if x.conn != nil {
 		x.conn.renew(now, x.head.keepAlive)
 	}
@@ -113,8 +119,13 @@ func (x *Exchange) conclude(j *job.Job, res result, now time.Time, remark string
 	if x.mode == job.Async {
 		counters = &r.Counters.JobAttempts
 	}
-	v, cause := r.judge(j, x.mode, res), remark
+	v, cause := judge(r.Route, j, x.mode, res), remark
 	switch {
+	case v.Outcome == Postponed:
+		return v
+	case res.cut:
+		counters.Cancelled.Inc()
+		cause = context.Cause(x.ctx).Error()
 	case res.err != nil:
 		counters.NoResponse.Inc()
 		cause = x.scrub(j, x.explain(res.err), false)
@@ -125,11 +136,16 @@ func (x *Exchange) conclude(j *job.Job, res result, now time.Time, remark string
 		cause = fmt.Sprintf("the upstream answered %d %s", x.status, fasthttp.StatusMessage(x.status))
 	}
 	j.AddAttempt(x.attempt(now, cause), x.sent)
-	if x.failed = v.Outcome != Succeeded; x.failed {
-		j.OutcomeUnknown = j.OutcomeUnknown || res.err != nil && x.sent
-		r.health.fail(now, j.LastAttempt().Error)
-	} else {
+	j.OutcomeUnknown = j.OutcomeUnknown || res.err != nil && x.sent
+	if v.Uncounted {
+		j.UncountAttempt()
+	}
+	x.failed = v.Outcome != Succeeded
+	switch {
+	case !x.failed:
 		r.health.succeed(now)
+	case !res.cut && !res.ownFault:
+		r.health.fail(now, j.LastAttempt().Error)
 	}
 	x.log(j)
 	return v
@@ -168,9 +184,13 @@ func (x *Exchange) roundTrip(j *job.Job) error {
 		return fmt.Errorf("get an oauth2 token: %w", err)
 	}
 	x.request = x.appendHead(x.request[:0], j, x.start)
-	large := j.Body
-	if len(j.Body) <= maxInlineBody {
-		x.request, large = append(x.request, j.Body...), nil
+	x.bodyBytes = len(j.Body)
+	var large []byte
+	switch {
+	case len(j.Body) <= maxInlineBody:
+		x.request = append(x.request, j.Body...)
+	case x.memory == nil || !x.memory.LendBody():
+		large = j.Body
 	}
 	if err := x.send(large); err != nil {
 		return err
@@ -203,8 +223,8 @@ func (x *Exchange) authorize() (err error) {
 	return err
 }
 
-// send writes x.request and then large, once, on an idle connection that is
-// still alive or else on a new one.
+// send writes x.request and then any body that it lacks, once, on an idle connection
+// that is still alive or else on a new one. That body is large, unless x.memory has it.
 func (x *Exchange) send(large []byte) error {
 	now := x.start
 	if x.ctx != nil { // time has passed in the wait for a token
@@ -212,7 +232,7 @@ func (x *Exchange) send(large []byte) error {
 	}
 	for c := x.route.idle.get(x.to.origin, now); c != nil; c = x.route.idle.get(x.to.origin, now) {
 		x.use(c)
-		if large == nil {
+		if x.bodyBytes <= maxInlineBody {
 			if err := c.sendIfAlive(x.request); !errors.Is(err, errStale) {
 				x.sent = true
 				return err
@@ -241,9 +261,13 @@ func (x *Exchange) use(c *conn) {
 }
 
 func (x *Exchange) write(large []byte) (err error) {
-	if x.sent = true; large == nil {
+	x.sent = true
+	switch {
+	case x.bodyBytes <= maxInlineBody:
 		_, err = x.conn.stream.Write(x.request)
-	} else {
+	case large == nil:
+		x.upload = startUploadFrom(x.context(), x.conn, x.request, x.memory)
+	default:
 		x.upload = startUpload(x.conn, x.request, large)
 	}
 	return err

@@ -80,7 +80,7 @@ func TestAnUploadThatRelayCutsIsNoSuccess(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	j := jobOfSize(10_000_000)
-	if s := routeTo(t, up.url).Deliver(ctx, j, flow.Permit{}, nil); s.Outcome != job.Release || j.AttemptCount != 0 {
+	if s := routeTo(t, up.url).Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
 		t.Errorf("a shutdown gives the outcome %d after %+v", s.Outcome, j.Progress)
 	}
 }
@@ -182,11 +182,11 @@ func TestWithKeepAHeadThatBreaksOffIsNoEmptyAnswer(t *testing.T) {
 	}
 }
 
-func TestAShutdownDuringAKeptResponseReleasesTheJob(t *testing.T) {
+func TestAShutdownDuringAKeptResponseCutsTheAttempt(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	r, j := routeTo(t, canned(t, ok+"Content-Length: 1000\r\n\r\nhello", true).url, keeping), newJob()
-	if s := r.Deliver(ctx, j, flow.Permit{}, nil); s.Outcome != job.Release || len(j.Attempts) > 0 {
+	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
 		t.Errorf("the outcome is %d after %+v", s.Outcome, j.Progress)
 	}
 }

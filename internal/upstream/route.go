@@ -33,7 +33,7 @@ type Route struct {
 	tokens *tokens // nil without oauth2
 
 	destination *destination // nil if the route has endpoints
-	deliveries  sync.Pool    // of *delivery
+	deliveries  sync.Pool    // of *jobExchange
 
 	table        *Table
 	logsAttempts string // [log] attempts

@@ -106,6 +106,8 @@ func (t *tokens) fetch(ctx context.Context) (*oauth2.Token, error) {
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled) && err != nil:
 		return nil, ctx.Err()
+	case isShortage(err): // the provider has not failed, so it needs no pause
+		return nil, withoutTokenSecrets(err)
 	case err != nil:
 		t.noteFailure(err)
 		return nil, t.failure

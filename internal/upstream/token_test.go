@@ -95,7 +95,7 @@ func TestTokenFetchCanBeCancelled(t *testing.T) {
 		cancel()
 		relaytest.Hang(w, req)
 	})
-	if s := routeTo(t, issuer.URL, withOAuth2(issuer.URL)).Deliver(ctx, newJob(), flow.Permit{}, nil); s.Outcome != job.Release {
+	if s := routeTo(t, issuer.URL, withOAuth2(issuer.URL)).Deliver(ctx, newJob(), flow.Permit{}, nil, nil); s.Outcome != job.Retry || s.Conclusive {
 		t.Errorf("the outcome is %d", s.Outcome)
 	}
 }

@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"context"
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -12,6 +14,8 @@ const (
 	// maxInlineBody fits an empty socket buffer, so writing it cannot block. A
 	// larger body is written beside the read, since the upstream may answer early.
 	maxInlineBody = 16 << 10
+	// pieceBytes is how much of a lent body an upload holds while its write is blocked.
+	pieceBytes = 64 << 10
 	// uploadPoll is how often relay asks whether the upstream has taken the end
 	// of a body. The system gives no signal for that.
 	uploadPoll = 5 * time.Millisecond
@@ -26,6 +30,7 @@ type upload struct {
 	conn    *conn
 	written chan struct{} // closed when the write has ended
 	err     error         // of the write; read it after written
+	cancel  func()        // ends a wait for a lent body; nil for any other
 	state   uploadState
 	// overtaken says that the response began first. The upstream may then never
 	// read the rest, or read it as another request.
@@ -56,6 +61,31 @@ func startUpload(c *conn, head, body []byte) *upload {
 	go func() {
 		defer close(u.written)
 		_, u.err = parts.WriteTo(stream)
+	}()
+	return u
+}
+
+// startUploadFrom sends a lent body piece by piece, so that an upstream that is slow
+// to read it does not keep all of it in memory.
+func startUploadFrom(ctx context.Context, c *conn, head []byte, memory Memory) *upload {
+	ctx, cancel := context.WithCancel(ctx)
+	u := &upload{conn: c, written: make(chan struct{}), cancel: cancel}
+	_ = c.socket.SetWriteDeadline(time.Time{}) // as in startUpload
+	go func() {
+		defer close(u.written)
+		piece := make([]byte, pieceBytes)
+		for _, u.err = c.stream.Write(head); u.err == nil; {
+			n, err := memory.ReadBody(ctx, piece)
+			switch {
+			case errors.Is(err, io.EOF):
+				return
+			case err != nil:
+				c.close()
+				u.err = net.ErrClosed
+			default:
+				_, u.err = c.stream.Write(piece[:n])
+			}
+		}
 	}()
 	return u
 }
@@ -98,6 +128,9 @@ func (u *upload) poll() uploadState {
 // stop ends the goroutine, and reports whether the connection is fit for another request.
 func (u *upload) stop() (reusable bool) {
 	_ = u.conn.socket.SetWriteDeadline(time.Unix(1, 0))
+	if u.cancel != nil {
+		u.cancel()
+	}
 	<-u.written
 	return u.state == received && !u.overtaken
 }
@@ -109,8 +142,9 @@ func (x *Exchange) finishUpload(deadline time.Time) error {
 	if u == nil || x.status/100 != 2 {
 		return nil
 	}
-	for u.poll() == sending {
-		if !time.Now().Before(deadline) {
+	for waited := x.waited; u.poll() == sending; {
+		x.allowForWaits()
+		if !time.Now().Before(deadline.Add(x.waited - waited)) {
 			return ErrUploadCut
 		}
 		var written <-chan struct{}

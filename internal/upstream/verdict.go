@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
+	"relay/internal/flow"
 	"relay/internal/job"
 	"relay/scheduler"
 )
@@ -26,7 +27,8 @@ type Outcome uint8
 const (
 	Failed Outcome = iota // in a way that another attempt would too
 	Succeeded
-	Cancelled    // its caller cut it short
+	Cancelled    // its caller, or a shutdown, cut it short
+	Postponed    // relay lacked the means to send a job, so there was no attempt
 	Unrepeatable // sending the request again is not safe
 	Exhausted    // no attempts are left
 	Retry
@@ -41,16 +43,22 @@ type Verdict struct {
 	Wait       time.Duration // before a retry
 	Status     int           // 0 if no response came
 	TimedOut   bool
+	Uncounted  bool          // a job keeps the attempt to spend again
 	RetryAfter time.Duration // as the upstream asked, or 0
 }
 
-// result is what the verdict rests on.
+// result is all that the verdict rests on.
 type result struct {
 	status     int
 	err        error // why there is no response, or why its status does not count
 	sent       bool
 	retryAfter time.Duration
 	advice     advice
+
+	cut      bool // its caller, or a shutdown, is the cause of err
+	ownFault bool // relay's want of a resource is
+	probe    bool // it tested an upstream whose breaker was open
+	inOutage bool // see flow.Permit.FailedInOutage
 }
 
 type advice uint8
@@ -62,8 +70,12 @@ const (
 )
 
 func (x *Exchange) result(err error, now time.Time) result {
-	res := result{status: x.status, err: err, sent: x.sent}
-	if err != nil || x.status < fasthttp.StatusMultipleChoices && !slices.Contains(x.route.RetryStatuses, x.status) {
+	res := result{status: x.status, sent: x.sent}
+	if err != nil {
+		x.blame(&res, err)
+		return res
+	}
+	if x.status < fasthttp.StatusMultipleChoices && !slices.Contains(x.route.RetryStatuses, x.status) {
 		return res
 	}
 	res.retryAfter = x.head.retryAfter(now)
@@ -78,27 +90,43 @@ func (x *Exchange) result(err error, now time.Time) result {
 	return res
 }
 
-// judge is the one place that decides on a retry. j does not hold the attempt yet.
-func (r *Route) judge(j *job.Job, mode job.Mode, res result) Verdict {
+// blame adds an error to the result, with whose doing it is.
+func (x *Exchange) blame(res *result, err error) {
+	x.allowForWaits()
+	keptWaiting := x.waited >= longWait && !isTimeout(err) && !errors.Is(err, ErrUploadCut)
+	res.err, res.cut, res.ownFault = err, x.isCancelled(), isShortage(err) || keptWaiting
+}
+
+// judge alone decides what follows an attempt, and whether it counts. It changes
+// nothing, and j does not hold the attempt yet.
+func judge(r *config.Route, j *job.Job, mode job.Mode, res result) Verdict {
 	v := Verdict{Status: res.status, RetryAfter: res.retryAfter}
+	isJob := mode == job.Async
 	backoff, maxAttempts, isGood := r.JobBackoff, r.MaxAttempts, res.status/100 == 2
-	if mode == job.Sync {
+	if !isJob {
 		backoff, maxAttempts = r.SyncBackoff, r.MaxSyncAttempts
 		isGood = res.status < fasthttp.StatusBadRequest && !slices.Contains(r.RetryStatuses, res.status)
 	}
 	attempt := j.AttemptCount + 1
+	isLast := attempt >= maxAttempts
+	// An outage must not kill a job, or a short queue would be probed to death.
+	isExcused := isJob && (res.ownFault || flow.IsOutage(res.status) && (res.probe || isLast && res.inOutage))
 	switch {
 	case isGood && res.err == nil:
 		v.Outcome = Succeeded
 		return v
-	case !r.isTransient(j, mode, res):
+	case res.cut:
+		v.Outcome, v.Uncounted = Cancelled, isJob
+	case isJob && res.ownFault && !res.sent:
+		v.Outcome = Postponed
+	case !isTransient(r, j, mode, res):
 		v.Outcome = Failed
-	case mode == job.Sync && !r.isRepeatable(j, res):
+	case !isJob && !isRepeatable(r, j, res):
 		v.Outcome = Unrepeatable
-	case attempt >= maxAttempts:
+	case isLast && !isExcused:
 		v.Outcome = Exhausted
 	default:
-		v.Outcome, v.Wait = Retry, Wait(backoff, attempt, res.retryAfter)
+		v.Outcome, v.Uncounted, v.Wait = Retry, isExcused, Wait(backoff, attempt, res.retryAfter)
 		if r.Endpoints != nil { // or a short Retry-After on a maintenance page would spend days' attempts in an hour
 			v.Wait = max(v.Wait, Wait(backoff, attempt, 0))
 		}
@@ -107,7 +135,7 @@ func (r *Route) judge(j *job.Job, mode job.Mode, res result) Verdict {
 	return v
 }
 
-func (r *Route) isTransient(j *job.Job, mode job.Mode, res result) bool {
+func isTransient(r *config.Route, j *job.Job, mode job.Mode, res result) bool {
 	switch {
 	case res.err != nil:
 		return true
@@ -125,7 +153,7 @@ func (r *Route) isTransient(j *job.Job, mode job.Mode, res result) bool {
 }
 
 // isRepeatable is the guard that keeps a sync call from charging a card twice.
-func (r *Route) isRepeatable(j *job.Job, res result) bool {
+func isRepeatable(r *config.Route, j *job.Job, res result) bool {
 	switch j.Method {
 	case fasthttp.MethodGet, fasthttp.MethodHead, fasthttp.MethodPut, fasthttp.MethodDelete, fasthttp.MethodOptions, fasthttp.MethodTrace:
 		return true

@@ -68,6 +68,9 @@ var nextStatus = map[job.Outcome]any{job.Succeed: string(job.Delivered), job.Ret
 // newSettlement also returns about how many bytes the settlement adds to a batch.
 func (s *Store) newSettlement(held lease, j *job.Job, how job.Settlement) (st *settlement, bytes int) {
 	st = &settlement{Settlement: how, lease: held, job: j, status: nextStatus[how.Outcome], progress: s.appendProgress(nil, held.id, j)}
+	if how.Outcome == job.Retry && j.AttemptCount == 0 { // none of its attempts has counted
+		st.status = string(job.Queued)
+	}
 	if how.Outcome != job.Succeed {
 		st.Keep = 0
 	}

@@ -52,9 +52,9 @@ BEGIN
             death_cause = a.death_cause, folded_error = a.folded_error,
             min_version = CASE WHEN a.sealed_attempts IS NULL THEN j.min_version ELSE 2 END,
             size = coalesce(a.size, j.size), kept_until = now() + a.keep, again = true, lease_until = NULL,
-            seq = CASE a.status WHEN 'retrying' THEN j.seq ELSE nextval('turns') END,
-            due = CASE a.status WHEN 'retrying' THEN now() + a.wait END,
-            run_at = CASE a.status WHEN 'retrying' THEN now() + a.wait END,
+            seq = CASE WHEN a.status IN ('queued', 'retrying') THEN j.seq ELSE nextval('turns') END,
+            due = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,
+            run_at = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,
             dead_at = CASE a.status WHEN 'dlq' THEN coalesce(a.dead_at, now()) END
         FROM unnest(batch) WITH ORDINALITY a
         WHERE a.status IS NOT NULL AND j.id = ANY (ARRAY[a.id]) AND (j.lease = a.lease AND j.lease_until > now()) IS TRUE
