@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"relay/internal/endpoint"
+	"relay/internal/intake"
 	"relay/internal/priority"
 	"relay/internal/store"
 	"relay/internal/upstream"
@@ -40,6 +41,7 @@ var errShutdown = errors.New("relay shut down before the attempt had ended")
 type Options struct {
 	Routes    *upstream.Table
 	Store     store.Store
+	Acceptor  *intake.Acceptor
 	Endpoints *endpoint.Registry
 	Priority  *priority.Governor // optional
 	Logger    *slog.Logger

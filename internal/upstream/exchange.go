@@ -99,7 +99,7 @@ func (x *Exchange) answered(err error, permit flow.Permit, now time.Time) result
 		permit.Return()
 		x.route.table.closeIdle()
 	default:
-		permit.Done(res.status, res.retryAfter)
+		permit.Done(res.status, x.cooldown(now))
 		x.route.duration.Update(now.Sub(x.start).Seconds())
 	}
 	if x.mode == job.Async && flow.IsOutage(res.status) {
@@ -109,6 +109,14 @@ func (x *Exchange) answered(err error, permit flow.Permit, now time.Time) result
 		x.conn.renew(now, x.head.keepAlive)
 	}
 	return res
+}
+
+// cooldown returns how long the response asks all of the route's or the tenant's attempts to wait.
+func (x *Exchange) cooldown(now time.Time) time.Duration {
+	if r := x.route; x.status == 0 || !r.Flow.SharedCooldown && !r.PerTenant.Flow.SharedCooldown {
+		return 0
+	}
+	return x.head.cooldown(now)
 }
 
 // conclude gives the verdict, counts the attempt and adds it to j. remark says
