@@ -8,7 +8,27 @@ type Quota struct {
 	RouteBytes  int64 // the route's max_bytes
 	TenantBytes int64 // the route's per_tenant.max_bytes
 	DedupKeys   int   // storage.max_dedup_keys
+
+	// IsBatch keeps the jobs out of the last tenth of DedupKeys, so that an import
+	// leaves room for single jobs.
+	IsBatch bool
 }
+
+// MaxKeys returns how many dedup keys may be in their window once the jobs are stored.
+func (q Quota) MaxKeys() int {
+	if q.IsBatch {
+		return q.DedupKeys - q.DedupKeys/10
+	}
+	return q.DedupKeys
+}
+
+// KeysSetting is in the message of a refusal for want of dedup keys, and of no other
+// quota's. That room comes back by itself, so a client may wait for it.
+const KeysSetting = "storage.max_dedup_keys"
+
+// MaxCopyBytes bounds the copies of a shared body that a store holds in memory for one
+// call, however many jobs share it. A larger body is copied once.
+const MaxCopyBytes = 4 << 20
 
 // Limit names one of a Quota's bounds.
 type Limit uint8
