@@ -18,6 +18,7 @@ import (
 	"relay/internal/endpoint"
 	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/intake"
 	"relay/internal/stats"
 	"relay/internal/store"
 	"relay/internal/upstream"
@@ -34,6 +35,7 @@ var openAPI []byte
 type Options struct {
 	Routes       *upstream.Table
 	Store        store.Store
+	Acceptor     *intake.Acceptor
 	History      *history.Log
 	StatsHistory *stats.History
 	Endpoints    *endpoint.Registry
