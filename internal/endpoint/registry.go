@@ -21,10 +21,11 @@ import (
 
 // Options is what a Registry works with.
 type Options struct {
-	Store   store.Store
-	Routes  *upstream.Table
-	Metrics *metrics.Set
-	Logger  *slog.Logger
+	Store    store.Store
+	Acceptor Acceptor
+	Routes   *upstream.Table
+	Metrics  *metrics.Set
+	Logger   *slog.Logger
 }
 
 // Registry holds the endpoints of all routes. It is safe for concurrent use.
