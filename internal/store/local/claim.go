@@ -67,6 +67,9 @@ func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claime
 				break
 			}
 			e, token := s.sched.Lease(w.Partition, w.Newest)
+			if s.sched.PutOff(e) {
+				continue
+			}
 			leases, bytes = append(leases, lease{*e, token, i}), bytes+e.Bytes()
 		}
 	}

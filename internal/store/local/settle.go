@@ -132,13 +132,13 @@ func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) 
 	var callbacks []item
 	if how.Callback != nil {
 		callbacks = []item{newItem(how.Callback)}
-		err = s.keepTrying(ctx, how.Outcome, size+sizeOf(callbacks), func() error { return s.writeHidden(callbacks) })
+		err = s.keepTrying(ctx, it.ID, how.Outcome, size+sizeOf(callbacks), func() error { return s.writeHidden(callbacks) })
 	}
 	if err == nil && !moves {
 		return s.markDelivered(it.Job, callbacks)
 	}
 	if err == nil {
-		err = s.keepTrying(ctx, how.Outcome, size, func() error {
+		err = s.keepTrying(ctx, it.ID, how.Outcome, size, func() error {
 			if it.Due = (time.Time{}); how.Outcome == job.Succeed {
 				it.keptUntil = time.Now().Add(how.Keep)
 			} else if it.DeadAt.IsZero() {
@@ -162,11 +162,14 @@ func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) 
 // would mean attempting the job again; waiting instead slows the route to the pace at
 // which its outcomes can be recorded. Only a job that is to die on a full disk gives
 // up, since its place is needed for the deliveries that make room.
-func (s *Store) keepTrying(ctx context.Context, outcome job.Outcome, size int, write func() error) error {
+func (s *Store) keepTrying(ctx context.Context, id job.ID, outcome job.Outcome, size int, write func() error) error {
 	for start := time.Now(); ; {
 		err := s.withRoomForJobs(size, write)
 		if err == nil || errors.Is(err, wal.ErrClosed) {
 			return err
+		}
+		if s.isBeingErased(id) { // the erasure waits for this job, and may be what makes room
+			return job.ErrLeaseLost
 		}
 		if outcome == job.Die && !s.folder.HasRoom() && time.Since(start) > deathPatience {
 			return err

@@ -30,6 +30,7 @@ DECLARE
     due    due_job;
     chosen due_job[] := '{}';
     tuples tid[] := '{}';
+    taken  integer;
 BEGIN
     FOR due IN
         SELECT w.ordinality, j.*
@@ -70,7 +71,12 @@ BEGIN
         RETURN QUERY
         UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, lease_until = clock_timestamp() + term
         FROM unnest(chosen) c WHERE j.ctid = c.tuple
+            AND ((SELECT max(until) > now() FROM held_back) IS NOT TRUE OR NOT is_held_back(j.id))
         RETURNING c.want, c.again, least(c.run_at, now() - slack), j, (SELECT p FROM payloads p WHERE p.id = j.id);
+        GET DIAGNOSTICS taken = ROW_COUNT;
+        IF taken < cardinality(chosen) THEN
+            PERFORM put_off(tuples);
+        END IF;
     END IF;
 END $$;
 
