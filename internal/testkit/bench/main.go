@@ -29,6 +29,7 @@ func parts() []part {
 		{"proxy", "Proxied calls", proxyPart},
 		{"bodies", "Small and large bodies, and an HTTPS upstream", bodiesPart},
 		{"memory", "Resident memory", memoryPart},
+		{"bounds", "Memory under strain", boundsPart},
 		{"backlog", "A large backlog", backlogPart},
 		{"footprint", "Ten times as many small jobs", footprintPart},
 		{"dlq", "A large dead letter queue", dlqPart},
@@ -62,7 +63,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.parent, "dir", "/var/tmp", "keep data under this `folder`; its disk is the one measured")
 	flag.StringVar(&o.binary, "relay", "", "measure this `binary` instead of building one")
-	flag.StringVar(&o.released, "released", "7350faa", "the `commit` that the part released compares with")
+	flag.StringVar(&o.released, "released", "2363ff8", "the `commit` that the part released compares with")
 	flag.StringVar(&o.profileDir, "profile", "", "write CPU and heap profiles of relay, a pair per round, to this `folder`")
 	flag.BoolVar(&o.smoke, "smoke", false, "run tiny rounds, only to see that everything works")
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds per subject")

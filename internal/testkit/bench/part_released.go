@@ -43,7 +43,7 @@ func releasedPart(b *bench) error {
 		compare := func(what string, rates [2]sample) {
 			got := rates[0].median() / rates[1].median()
 			b.row(what+" on "+store, rates[0], rates[1], ratio(got))
-			b.atLeast(what+" on "+store+", against the released relay", got, 0.9, "×")
+			b.atLeast(what+" on "+store+", against the released relay", got, 0.95, "×")
 		}
 		compare("ACKs", acked)
 		compare("jobs drained", drained)

@@ -26,7 +26,7 @@ import (
 )
 
 // upstream is the cheapest mock that will do. The end of a request's path picks
-// the answer: /echo, /stream, /flaky, or else a short 200.
+// the answer: /echo, /stream, /flaky, /busy, or else a short 200.
 type upstream struct {
 	addr, tlsAddr netip.AddrPort
 	caFile        string
@@ -140,6 +140,8 @@ func (u *upstream) answer(in, out []byte) (rest, response []byte) {
 		out = append(out, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\na\r\n"+streamEvent+"\r\n"...)
 	case bytes.HasSuffix(target, []byte("/flaky")) && u.down.Load():
 		out = append(out, "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 4\r\n\r\ndown"...)
+	case bytes.HasSuffix(target, []byte("/busy")):
+		out = append(out, "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 900\r\nContent-Length: 4\r\n\r\nbusy"...)
 	default:
 		u.delivered.Add(1)
 		out = append(out, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"...)
