@@ -6,6 +6,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"relay/internal/history"
 	"relay/internal/httpd"
 	"relay/internal/intake"
 	"relay/internal/job"
@@ -37,7 +38,8 @@ type callState struct {
 
 	onFailure intake.OnFailure
 
-	holdsPlace bool            // one of the route's max_sync_calls
+	holdsPlace bool // one of the route's max_sync_calls
+	record     history.Call
 	waiting    context.Context // non-nil once the caller is watched
 	unwatch    func()
 	ending     job.Status // how a call whose response streams is logged

@@ -20,7 +20,7 @@ func (c *call) queue(v upstream.Verdict, refusal error) bool {
 		c.draft.DelayUntil(now.Add(upstream.Wait(c.route.JobBackoff, 1, v.RetryAfter)))
 	}
 	c.job.AttemptCount = 0 // as a job it has all its attempts to spend, like a replayed one
-	receipt, err := c.enqueue(now, c.route.DedupWindow)
+	receipt, err := c.becomeJob(now, c.route.DedupWindow)
 	c.job.AttemptCount = attempts
 	if err != nil && !errors.Is(err, job.ErrKeyReused) {
 		c.logLoss(err)
@@ -52,10 +52,10 @@ func (c *call) wasSent() bool {
 func (c *call) keepDead() {
 	now := time.Now()
 	c.job.DeadAt = now
-	receipt, err := c.enqueue(now, c.route.DedupWindow)
+	receipt, err := c.becomeJob(now, c.route.DedupWindow)
 	if errors.Is(err, job.ErrKeyReused) {
 		// The key's holder is another request, so it cannot stand in for this one.
-		receipt, err = c.enqueue(now, 0)
+		receipt, err = c.becomeJob(now, 0)
 	}
 	if err != nil || receipt.Duplicate {
 		c.job.DeadAt = time.Time{}
@@ -65,6 +65,11 @@ func (c *call) keepDead() {
 		return
 	}
 	c.ctx.Response.Header.Set("X-Relay-Job-Id", receipt.ID.String())
+}
+
+// becomeJob stores the call, unless an erasure has picked it.
+func (c *call) becomeJob(now time.Time, window time.Duration) (job.Receipt, error) {
+	return c.record.Store(&c.job, func() (job.Receipt, error) { return c.enqueue(now, window) })
 }
 
 func (c *call) logLoss(err error) {

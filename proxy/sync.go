@@ -31,7 +31,7 @@ func (c *call) serveSync() {
 			c.release()
 		}
 	}()
-	c.exchange.Caller = c
+	c.exchange.Caller, c.record = c, c.proxy.History.BeginCall()
 
 	v, refusal := c.attempt()
 	if v.Outcome == upstream.Cancelled {
@@ -258,6 +258,6 @@ func (c *call) isAborted() bool {
 func (c *call) log() {
 	if c.job.DeadAt.IsZero() {
 		c.exchange.RecordFailure(&c.job)
-		c.proxy.History.Add(&c.job, c.ending)
+		c.record.Add(&c.job, c.ending)
 	}
 }
