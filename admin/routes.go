@@ -64,7 +64,9 @@ func describeRoute(name string, configured *upstream.Route, s store.RouteStats) 
 	if configured != nil {
 		r.Mode = cmp.Or(string(configured.Mode), "both")
 		r.Origin = configured.Origin()
-		r.Breaker = configured.Gate.State().Breaker
+		if gate := configured.Gate.State(); !gate.Stale || s.Due+s.BackingOff > 0 { // else another relay may have seen the outage end
+			r.Breaker = gate.Breaker
+		}
 		r.Health, r.LastError = configured.Health()
 		r.KeepMs, r.Endpoints = configured.Keep.Milliseconds(), configured.Endpoints != nil
 		if configured.Verify != nil {
