@@ -30,6 +30,7 @@ type Server struct {
 	Listen           string // host:port, or unix:PATH
 	MaxBodyBytes     int64
 	MaxBufferedBytes int64
+	MaxConnections   int // of this port, and of each route's own
 	ShutdownDelay    time.Duration
 	ShutdownGrace    time.Duration
 	DrainOnShutdown  bool

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -66,6 +67,7 @@ func readConfig(root *table) *Config {
 		}
 		cfg.Routes[name] = readRoute(name, routes.table(name))
 	}
+	cfg.Server.MaxConnections = cmp.Or(cfg.Server.MaxConnections, connectionsFor(cfg.Routes))
 	cfg.APIKeys = readAPIKeys(root.tables("api_keys"), cfg.Routes)
 	root.rejectUnknown()
 	checkCallbacks(root.doc, cfg.Routes)
@@ -79,11 +81,22 @@ func readServer(t *table) Server {
 		Listen:           t.address("listen", "RELAY_LISTEN", "127.0.0.1:8080"),
 		MaxBodyBytes:     t.integer("max_body_bytes", 10<<20, 1, 1<<30),
 		MaxBufferedBytes: t.integer("max_buffered_bytes", 256<<20, 1, math.MaxInt64),
+		MaxConnections:   t.count("max_connections", 0, 1, math.MaxInt32),
 		ShutdownDelay:    t.millis("shutdown_delay_ms", 0, 0),
 		ShutdownGrace:    t.millis("shutdown_grace_ms", 25*time.Second, 0),
 		DrainOnShutdown:  t.boolean("drain_on_shutdown", false),
 		TLS:              readListenerTLS(t.table("tls")),
 	}
+}
+
+// connectionsFor returns the default of server.max_connections, under which a route
+// that is full of sync calls leaves as much again to the others.
+func connectionsFor(routes map[string]*Route) int {
+	connections := 4096
+	for _, r := range routes {
+		connections = max(connections, 2*r.MaxSyncCalls)
+	}
+	return connections
 }
 
 func readAdmin(t *table) Admin {

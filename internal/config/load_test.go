@@ -67,7 +67,7 @@ func wantEqual[T any](t *testing.T, got, want T) {
 func TestOnlyAURLIsRequired(t *testing.T) {
 	dir := folder(t)
 	cfg := mustLoad(t, dir, route)
-	wantEqual(t, cfg.Server, Server{Listen: "127.0.0.1:8080", MaxBodyBytes: 10485760, MaxBufferedBytes: 268435456, ShutdownGrace: 25 * time.Second})
+	wantEqual(t, cfg.Server, Server{Listen: "127.0.0.1:8080", MaxBodyBytes: 10485760, MaxBufferedBytes: 268435456, MaxConnections: 4096, ShutdownGrace: 25 * time.Second})
 	wantEqual(t, cfg.Admin, Admin{Listen: "127.0.0.1:8081", AlsoOnServerPort: true})
 	wantEqual(t, cfg.Storage, Storage{
 		Dir: filepath.Join(dir, "data"), MaxBytes: 10737418240, MaxDedupKeys: 1000000, HistoryEntries: 100000,
@@ -97,10 +97,14 @@ func TestTheInboundBodyLimitFollowsTheServersOnlyIfThatIsSet(t *testing.T) {
 	}
 }
 
+func TestThePortHasConnectionsForAllTheSyncCallsOfARoute(t *testing.T) {
+	wantEqual(t, mustLoad(t, folder(t), route+"max_sync_calls = 10000").Server.MaxConnections, 20000)
+}
+
 func TestEveryKeyReachesItsField(t *testing.T) {
 	dir := folder(t)
 	cfg := mustLoad(t, dir, `
-server = { listen = "unix:s.sock", max_body_bytes = 1, max_buffered_bytes = 2, shutdown_delay_ms = 3, shutdown_grace_ms = 4, drain_on_shutdown = true }
+server = { listen = "unix:s.sock", max_body_bytes = 1, max_buffered_bytes = 2, max_connections = 34, shutdown_delay_ms = 3, shutdown_grace_ms = 4, drain_on_shutdown = true }
 admin = { listen = "[::1]:5", also_on_server_port = false, allow_backup = true }
 storage = { dir = "/d", max_bytes = 6, max_dedup_keys = 7, history_entries = 0, postgres_url = "postgres:///x", postgres_schema = "s", lease_ms = 800, encryption_keys = ["`+zeroKey+`", "B`+zeroKey[1:]+`"] }
 log = { format = "json", level = "warn", attempts = "failed" }
@@ -144,7 +148,7 @@ account_headers = ["X-Shop", "x-org", "X-SHOP"]
 per_tenant = { concurrency = 28, max_bytes = 29, rate_per_second = 30, burst = 31, shared_cooldown = true, breaker_failures = 32, breaker_cooldown_ms = 33 }
 `)
 	const ms = time.Millisecond
-	wantEqual(t, cfg.Server, Server{"unix:" + filepath.Join(dir, "s.sock"), 1, 2, 3 * ms, 4 * ms, true, nil})
+	wantEqual(t, cfg.Server, Server{"unix:" + filepath.Join(dir, "s.sock"), 1, 2, 34, 3 * ms, 4 * ms, true, nil})
 	wantEqual(t, cfg.Admin, Admin{Listen: "[::1]:5", AllowBackup: true})
 	wantEqual(t, cfg.Storage, Storage{"/d", 6, 7, 0, "postgres:///x", "s", 800 * ms, [][32]byte{{}, {4}}})
 	wantEqual(t, cfg.Log, Log{"json", slog.LevelWarn, "failed"})

@@ -4,119 +4,171 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
 )
 
-// firstBodyBytes is the most that a Content-Length is taken on trust. Beyond
-// it memory follows the bytes that arrive, so a stalled client holds little.
-const firstBodyBytes = 128 << 10
+const (
+	// firstBodyBytes is the most that a Content-Length is taken on trust. Beyond
+	// it memory follows the bytes that arrive, so a stalled client holds little.
+	firstBodyBytes = 128 << 10
 
-// Budget counts the bytes of the request bodies that are held in memory.
-type Budget struct {
-	// YieldsTo is another budget, whose bytes count against this one's limit too.
-	// That one is not affected by this.
-	YieldsTo *Budget
-	held     atomic.Int64
+	// SmallBodyBytes is how much of a body ReadBody takes without room in the port's
+	// budget, so that no number of large bodies can crowd out the usual ones.
+	SmallBodyBytes = 64 << 10
+	// portBodiesBytes is that budget. One body may go beyond it, or several that
+	// had each arrived in part would wait for one another.
+	portBodiesBytes = 64 << 20
+	// portBodiesWait is how long a body waits for room in it. Not every vendor
+	// sends a refused event again, and GitHub waits ten seconds for its reply.
+	portBodiesWait = 8 * time.Second
+)
+
+// ReadBody returns the request's whole body, of at most limit bytes, which counts against
+// the port's own budget until the handler returns. If it returns false, it has replied.
+func ReadBody(ctx *fasthttp.RequestCtx, limit int64) ([]byte, bool) {
+	return ReadBodyInto(ctx, nil, limit, "")
 }
 
-func (b *Budget) room(limit int64) int64 {
-	if b.YieldsTo != nil {
-		limit -= b.YieldsTo.held.Load()
+// ReadBodyInto is ReadBody that uses buf's memory if that is enough. setting names
+// the limit in the configuration, if it is there.
+func ReadBodyInto(ctx *fasthttp.RequestCtx, buf []byte, limit int64, setting string) ([]byte, bool) {
+	if hasArrived(ctx) {
+		body, err := readArrived(ctx, buf, limit)
+		return body, endRead(ctx, err, limit, setting)
 	}
-	return limit - b.held.Load()
+	c := ctx.Conn().(*conn)
+	body, err := c.server.bodies.readArriving(ctx, buf, limit, c.takePortRoom)
+	return body, endRead(ctx, err, limit, setting)
 }
 
-// Take counts n more bytes until they are Released, or returns an *Error if that would pass the limit.
-func (b *Budget) Take(n int, limit int64) error {
-	if b.held.Add(int64(n)); b.room(limit) < 0 {
-		b.Release(n)
-		return overBudget(limit)
+// takePortRoom gives the request's body room to grow to size.
+func (c *conn) takePortRoom(size int64) error {
+	budget, more := &c.server.bodies, size-SmallBodyBytes-c.portRoom
+	if more <= 0 {
+		return nil
 	}
+	end := time.Now().Add(portBodiesWait)
+	for !budget.tryTake(more, portBodiesBytes+c.portRoom+more) { // it is enough that the others fit
+		if time.Now().After(end) || c.state.Load() == evicted {
+			return NewError(fasthttp.StatusServiceUnavailable, "buffers_full", "too many large requests are arriving at once; retry shortly")
+		}
+		budget.cutStalled()
+		time.Sleep(roomInterval)
+	}
+	c.portRoom += more
 	return nil
 }
 
-// Force is Take for bytes that are in memory already, whatever the limit.
-func (b *Budget) Force(n int) { b.held.Add(int64(n)) }
-
-func overBudget(limit int64) error {
-	return NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
-		fmt.Sprintf("request bodies in memory have reached %d bytes; retry shortly, or raise server.max_buffered_bytes", limit))
-}
-
-// Release gives back what Take took, or what Read took for a body of this many bytes.
-func (b *Budget) Release(size int) { b.held.Add(-int64(size)) }
-
-// ReadBody returns the request's whole body, of at most limit bytes. If it
-// returns false, it has replied.
-func ReadBody(ctx *fasthttp.RequestCtx, limit int64) ([]byte, bool) {
-	return new(Budget).Read(ctx, nil, limit, math.MaxInt64)
-}
-
-// Read is ReadBody for bodies that together may take totalLimit bytes. It uses
-// buf's memory if that is enough. The body counts until it is Released.
+// Read is ReadBodyInto for bodies that together may take totalLimit bytes of b. The
+// body counts until it is Released.
 func (b *Budget) Read(ctx *fasthttp.RequestCtx, buf []byte, limit, totalLimit int64) ([]byte, bool) {
-	body, err := b.read(ctx, buf[:0], limit, totalLimit)
+	var taken int64
+	makeRoom := func(size int64) error {
+		if err := b.Take(int(size-taken), totalLimit); err != nil {
+			return err
+		}
+		taken = size
+		return nil
+	}
+	var body []byte
+	var err error
+	if hasArrived(ctx) {
+		body, err = readArrived(ctx, buf, limit)
+		if len(body) > 0 {
+			err = makeRoom(int64(len(body)))
+		}
+	} else {
+		body, err = b.readArriving(ctx, buf, limit, makeRoom)
+	}
+	if err != nil {
+		body = nil
+	}
+	b.Release(int(taken) - len(body))
+	return body, endRead(ctx, err, limit, "server.max_body_bytes")
+}
+
+// endRead reports whether the body was read, and otherwise replies.
+func endRead(ctx *fasthttp.RequestCtx, err error, limit int64, setting string) bool {
 	switch refusal, refused := errors.AsType[*Error](err); {
 	case err == nil:
 		_ = ctx.Request.CloseBodyStream() // tells finish that nothing is left to read
-		return body, true
+		return true
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
-		Fail(ctx, fasthttp.StatusRequestEntityTooLarge, "body_too_large",
-			fmt.Sprintf("the body is larger than the limit of %d bytes; send less, or raise server.max_body_bytes", limit))
+		message := fmt.Sprintf("the body is larger than the limit of %d bytes; send less", limit)
+		if setting != "" {
+			message += ", or raise " + setting
+		}
+		Fail(ctx, fasthttp.StatusRequestEntityTooLarge, "body_too_large", message)
 	case refused:
 		refusal.Send(ctx)
 	default:
 		failRead(ctx, err)
 	}
-	return nil, false
+	return false
 }
 
-func (b *Budget) read(ctx *fasthttp.RequestCtx, body []byte, limit, totalLimit int64) (_ []byte, err error) {
-	stream := ctx.RequestBodyStream()
-	declared := int64(ctx.Request.Header.ContentLength()) // negative if chunked
-	switch {
-	case stream == nil || declared == 0:
-		return body, nil
-	case declared > limit:
-		return nil, fasthttp.ErrBodyTooLarge
-	case declared > b.room(totalLimit):
-		return nil, overBudget(totalLimit)
-	}
-	most, next := declared, min(declared, firstBodyBytes)
-	if declared < 0 {
-		most, next = limit, min(limit, prefetchBytes)
-	}
+// hasArrived reports whether fasthttp has read the whole body already.
+func hasArrived(ctx *fasthttp.RequestCtx) bool {
+	declared := ctx.Request.Header.ContentLength() // negative if chunked
+	return !ctx.Request.IsBodyStream() || declared >= 0 && declared <= prefetchBytes
+}
 
-	var room int64 // taken from the budget
-	defer func() {
-		if err == nil {
-			room -= int64(len(body))
-		}
-		b.held.Add(-room)
-	}()
+func readArrived(ctx *fasthttp.RequestCtx, buf []byte, limit int64) ([]byte, error) {
+	size := int64(ctx.Request.Header.ContentLength())
+	switch {
+	case !ctx.Request.IsBodyStream():
+		return buf[:0], nil
+	case size > limit:
+		return nil, fasthttp.ErrBodyTooLarge
+	}
+	body := withRoom(buf[:0], size)[:size]
+	if _, err := io.ReadFull(ctx.RequestBodyStream(), body); err != nil {
+		return nil, err
+	}
+	return body, nil
+}
+
+// readArriving reads any other body, and calls makeRoom before that grows to a size.
+func (b *Budget) readArriving(ctx *fasthttp.RequestCtx, buf []byte, limit int64, makeRoom func(size int64) error) ([]byte, error) {
+	if int64(ctx.Request.Header.ContentLength()) > limit {
+		return nil, fasthttp.ErrBodyTooLarge
+	}
+	c := ctx.Conn().(*conn)
+	state := c.state.Load()
+	c.become(receiving) // or slow senders could hold all the port's connections
+	body, err := b.receive(ctx, buf[:0], limit, makeRoom)
+	if !c.become(state) {
+		return nil, c.server.connections.full()
+	}
+	return body, err
+}
+
+// receive reads a body in steps that double.
+func (b *Budget) receive(ctx *fasthttp.RequestCtx, body []byte, limit int64, makeRoom func(size int64) error) ([]byte, error) {
+	c, stream := ctx.Conn().(*conn), ctx.RequestBodyStream()
+	declared := int64(ctx.Request.Header.ContentLength())
+	most, size := declared, min(declared, firstBodyBytes)
+	if declared < 0 {
+		most, size = limit, min(limit, prefetchBytes)
+	}
+	c.stalledAt.Store(time.Now().Add(stallTime).UnixNano())
 	for {
-		if int64(len(body)) == room {
-			if room == most { // chunked: any other body ended with its last byte
-				return body, expectEnd(stream)
-			}
-			if err := b.Take(int(next-room), totalLimit); err != nil {
-				return nil, err
-			}
-			if room > 0 {
-				// A client that gets this far is not stalling.
-				_ = ctx.Conn().SetReadDeadline(time.Now().Add(readTimeout))
-			}
-			room, next = next, min(most, 2*next)
-			if int64(cap(body)) < room {
-				body = append(make([]byte, 0, room), body...)
-			}
+		asked := time.Now()
+		if err := makeRoom(size); err != nil {
+			return nil, err
 		}
-		n, err := stream.Read(body[len(body):room])
-		body = body[:len(body)+n]
+		c.credit(time.Since(asked)) // that wait was not the sender's doing
+
+		var err error
+		body = withRoom(body, size)
+		b.addSender(c)
+		body, err = c.fill(body, size, stream)
+		if err == nil && size == most {
+			err = expectEnd(stream)
+		}
+		b.removeSender(c)
 		switch {
 		case err == io.EOF && int64(len(body)) < declared:
 			return nil, io.ErrUnexpectedEOF // fasthttp takes a cut-off body for a whole one
@@ -125,17 +177,36 @@ func (b *Budget) read(ctx *fasthttp.RequestCtx, body []byte, limit, totalLimit i
 		case err != nil:
 			return nil, err
 		}
+		size = min(most, 2*size)
+		_ = c.SetReadDeadline(time.Now().Add(readTimeout)) // a client that gets this far has earned more time
 	}
 }
 
-// expectEnd checks that a body that has reached its limit ends there.
-func expectEnd(stream io.Reader) error {
-	switch n, err := io.CopyN(io.Discard, stream, 1); {
-	case n > 0:
-		return fasthttp.ErrBodyTooLarge
-	case errors.Is(err, io.EOF):
-		return nil
-	default:
-		return err
+func withRoom(body []byte, size int64) []byte {
+	if int64(cap(body)) >= size {
+		return body
 	}
+	return append(make([]byte, 0, size), body...)
+}
+
+// fill reads until body has this size, or the stream gives an error.
+func (c *conn) fill(body []byte, size int64, stream io.Reader) ([]byte, error) {
+	for int64(len(body)) < size {
+		n, err := stream.Read(body[len(body):size])
+		body = body[:len(body)+n]
+		if err != nil {
+			return body, err
+		}
+		c.credit(time.Duration(n) * time.Second / minBytesPerSecond)
+	}
+	return body, nil
+}
+
+// expectEnd returns io.EOF if a body that has reached its limit ends there.
+func expectEnd(stream io.Reader) error {
+	n, err := io.CopyN(io.Discard, stream, 1)
+	if n > 0 {
+		return fasthttp.ErrBodyTooLarge
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package httpd
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -24,6 +25,11 @@ const (
 	deadlineSlack = 100 * time.Millisecond
 )
 
+var (
+	longAgo      = time.Unix(1, 0) // as a deadline, it ends a wait at once
+	errHandshake = errors.New("the TLS handshake failed")
+)
+
 // socket is what TCP and unix connections have in common.
 type socket interface {
 	net.Conn
@@ -38,9 +44,17 @@ type conn struct {
 	stream io.ReadWriter // the socket, through rawio or TLS
 	keep   func() bool   // spares it from dropUnused, unless that is too late
 	unread atomic.Bool   // the client may still be sending a refused request
+	server *Server       // nil until it is served
+
+	state     atomic.Int32
+	usefulAt  atomic.Int64 // in Unix nanoseconds: when it was opened, or last had a request admitted
+	stalledAt atomic.Int64 // likewise: when the body that is arriving counts as stalled
 
 	// Only the serving goroutine uses the rest.
 	used          bool
+	unanswered    bool      // a request has begun, or the first is awaited
+	sent          *Error    // as the reply to this request
+	portRoom      int64     // what this request holds of the port's budget
 	readBy        time.Time // as asked for
 	readDeadline  time.Time // as set on the socket
 	writeDeadline time.Time
@@ -73,17 +87,24 @@ func (c *conn) Read(p []byte) (int, error) {
 // count the time against its first request, and answer a pool's spare
 // connection with a 408 that its next request could take for its own reply.
 func (c *conn) readFirst(p []byte) (int, error) {
-	opened := time.Now()
-	if err := c.setReadDeadlineNow(opened.Add(idleTimeout)); err != nil {
+	opened, patience := time.Now(), idleTimeout
+	if c.server != nil && c.server.public {
+		patience = publicReadTimeout
+	}
+	if err := c.setReadDeadlineNow(opened.Add(patience)); err != nil {
 		return 0, err
 	}
 	n, err := c.stream.Read(p)
-	if c.used = true; !c.keep() || errors.Is(err, os.ErrDeadlineExceeded) {
+	c.used = true
+	if !c.keep() || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, syscall.ECONNRESET) {
 		return 0, net.ErrClosed // a request that can get no reply must not be served
 	}
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 		c.refusePlainHTTP()
 		return 0, net.ErrClosed
+	}
+	if _, secure := c.stream.(*tls.Conn); secure && err != nil && !errors.Is(err, io.EOF) {
+		return 0, fmt.Errorf("%w: %w", errHandshake, err)
 	}
 	if !c.readBy.IsZero() {
 		c.readBy = c.readBy.Add(time.Since(opened))
@@ -94,7 +115,10 @@ func (c *conn) readFirst(p []byte) (int, error) {
 // refusePlainHTTP answers, in clear, a client that does not speak TLS to a port that does.
 func (c *conn) refusePlainHTTP() {
 	var ctx fasthttp.RequestCtx
-	Fail(&ctx, fasthttp.StatusBadRequest, "malformed_request", "this port speaks TLS; use https://, not http://")
+	refusal := NewError(fasthttp.StatusBadRequest, "malformed_request", "this port speaks TLS; use https://, not http://")
+	refusal.Send(&ctx)
+	c.server.Refused(c.RemoteAddr(), nil, refusal)
+	c.unanswered = false
 	ctx.SetConnectionClose()
 	c.unread.Store(true)
 	_, _ = ctx.Response.WriteTo(c.socket) // so short a reply cannot block
@@ -124,6 +148,7 @@ func (c *conn) Write(p []byte) (int, error) {
 // resets the connection, and the client would see that instead of the reply.
 func (c *conn) Close() error {
 	c.keep()
+	c.become(idle) // so that one that lingers can be evicted
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // tells a clean end from a cut
 	}

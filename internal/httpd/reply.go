@@ -66,6 +66,9 @@ func (e *Error) AtLine(line int) *Error {
 
 // Send replies with e. A 429 or 503 says to retry in a second, unless SetRetryAfter says otherwise.
 func (e *Error) Send(ctx *fasthttp.RequestCtx) {
+	if c, ok := ctx.Conn().(*conn); ok {
+		c.sent = e
+	}
 	ctx.Response.Header.Set("X-Relay-Error", e.Code)
 	busy := e.Status == fasthttp.StatusTooManyRequests || e.Status == fasthttp.StatusServiceUnavailable
 	if busy && len(ctx.Response.Header.Peek(fasthttp.HeaderRetryAfter)) == 0 {

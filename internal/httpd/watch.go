@@ -32,7 +32,7 @@ func Watch(parent context.Context, client net.Conn) (_ context.Context, stop fun
 		}
 	}()
 	return ctx, func() {
-		_ = c.setReadDeadlineNow(time.Unix(1, 0)) // the next Read puts fasthttp's back
+		_ = c.setReadDeadlineNow(longAgo) // the next Read puts fasthttp's back
 		<-done
 		cancel(nil)
 	}

@@ -8,7 +8,6 @@ package inbound
 import (
 	"context"
 	"log/slog"
-	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -26,12 +25,6 @@ import (
 )
 
 const (
-	// Nearly every event is a small body. These are bounded by the number of
-	// connections alone, so that no number of large ones can crowd them out.
-	smallBodyBytes = 64 << 10
-	// largeBodiesBytes bounds the others together, unless two of the largest need more.
-	largeBodiesBytes = 64 << 20
-
 	// Past this many rejections a second each waits before its reply, which slows a
 	// flood to a rate that the processor does not notice.
 	promptRejections = 500
@@ -50,12 +43,11 @@ type Options struct {
 
 // Inbound takes vendors' webhooks.
 type Inbound struct {
-	opts        Options
-	largeBodies httpd.Budget
-	hashing     chan struct{} // a place for each large body that is being verified
-	rejections  *rate.Limiter
-	logs        sync.Map  // from a rejection to its *rate.Sometimes
-	requests    sync.Pool // of *request
+	opts       Options
+	hashing    chan struct{} // a place for each large body that is being verified
+	rejections *rate.Limiter
+	logs       sync.Map  // from a rejection to its *rate.Sometimes
+	requests   sync.Pool // of *request
 }
 
 type rejection struct {
@@ -81,26 +73,27 @@ func New(o Options) *Inbound {
 	return in
 }
 
-// NewRouter returns a router for the inbound port. It tells a stranger nothing of relay's other paths.
-func NewRouter() *router.Router {
-	r := httpd.NewRouter()
-	r.NotFound = func(c *fasthttp.RequestCtx) {
-		httpd.Fail(c, fasthttp.StatusNotFound, "not_found", "this port takes only webhooks, at /api/v1/webhook/ROUTE")
-	}
-	return r
-}
+// NewRouter is httpd.NewRouter.
+func NewRouter() *router.Router { return httpd.NewRouter() }
 
-// Register adds the path of webhooks to r.
-func (in *Inbound) Register(r *router.Router) { r.POST("/api/v1/webhook/{route}", in.serve) }
+// Register makes webhooks of all the paths that r does not know.
+func (in *Inbound) Register(r *router.Router) { r.NotFound = in.serve }
 
+// serve tells a stranger nothing of relay's other paths.
 func (in *Inbound) serve(c *fasthttp.RequestCtx) {
-	in.opts.Connections.heardFrom(c.Conn())
-	name, _ := c.UserValue("route").(string)
-	route := in.opts.Routes.Route(name)
-	if route == nil || route.Verify == nil {
+	name, isWebhook := RouteIn(in.opts.Routes.Config(), string(c.Path()))
+	switch route := in.opts.Routes.Route(name); {
+	case !isWebhook:
+		httpd.Fail(c, fasthttp.StatusNotFound, "not_found", "this port takes only webhooks, at /api/v1/webhook/ROUTE")
+	case !c.IsPost():
+		c.Response.Header.Set(fasthttp.HeaderAllow, fasthttp.MethodPost)
+		httpd.Fail(c, fasthttp.StatusMethodNotAllowed, "method_not_allowed", "a webhook is a POST")
+	case route == nil || route.Verify == nil:
 		httpd.Fail(c, fasthttp.StatusNotFound, "unknown_route", "no route of this name takes webhooks; one that does has a verify table")
-	} else if reason := in.receive(c, route); reason != "" {
-		in.reject(c, route, reason)
+	default:
+		if reason := in.receive(c, route); reason != "" {
+			in.reject(c, route, reason)
+		}
 	}
 }
 
@@ -119,20 +112,12 @@ func (in *Inbound) receive(c *fasthttp.RequestCtx, route *upstream.Route) webhoo
 	}
 	req.header = j.Header
 
-	limit := in.opts.Routes.Config().Inbound.MaxBodyBytes
-	budget, total := &in.largeBodies, max(largeBodiesBytes, 2*limit)
-	if size := c.Request.Header.ContentLength(); size >= 0 && size <= smallBodyBytes {
-		budget, total = new(httpd.Budget), math.MaxInt64
-	}
 	var ok bool
-	if j.Body, ok = budget.Read(c, req.body, limit, total); !ok {
-		if c.Response.StatusCode() == fasthttp.StatusServiceUnavailable { // Read's message names a setting of the app's port
-			httpd.Fail(c, fasthttp.StatusServiceUnavailable, "buffers_full", "too many large webhooks are arriving at once; retry shortly")
-		}
+	j.Body, ok = httpd.ReadBodyInto(c, req.body, in.opts.Routes.Config().Inbound.MaxBodyBytes, "inbound.max_body_bytes")
+	if !ok {
 		return ""
 	}
-	defer budget.Release(len(j.Body))
-	if cap(j.Body) <= smallBodyBytes {
+	if cap(j.Body) <= httpd.SmallBodyBytes {
 		req.body = j.Body
 	}
 
@@ -142,6 +127,7 @@ func (in *Inbound) receive(c *fasthttp.RequestCtx, route *upstream.Route) webhoo
 		return reason
 	case event.Challenge != "":
 		httpd.JSON(c, fasthttp.StatusOK, map[string]string{"challenge": event.Challenge})
+	case !httpd.Admit(c):
 	default:
 		markVerified(j, event, route.DedupWindow, now)
 		req.jobs[0] = j
@@ -151,7 +137,7 @@ func (in *Inbound) receive(c *fasthttp.RequestCtx, route *upstream.Route) webhoo
 }
 
 func (in *Inbound) verify(v *webhook.Verifier, j *job.Job, now time.Time) (webhook.Event, webhook.Reason) {
-	if len(j.Body) > smallBodyBytes {
+	if len(j.Body) > httpd.SmallBodyBytes {
 		in.hashing <- struct{}{} // the wait is bounded, since the bodies ahead of this one are
 		defer func() { <-in.hashing }()
 	}
@@ -159,8 +145,6 @@ func (in *Inbound) verify(v *webhook.Verifier, j *job.Job, now time.Time) (webho
 }
 
 func (in *Inbound) store(c *fasthttp.RequestCtx, route *upstream.Route, jobs []*job.Job) {
-	in.opts.Connections.setStoring(c.Conn(), true)
-	defer in.opts.Connections.setStoring(c.Conn(), false)
 	receipts, err := in.opts.Store.Enqueue(context.Background(), jobs, in.opts.Routes.Config().Quota(route.Route))
 	if err != nil {
 		httpd.FailStore(c, err)

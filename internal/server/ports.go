@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"github.com/coreos/go-systemd/v22/activation"
 	"github.com/valyala/fasthttp"
 	"golang.org/x/time/rate"
@@ -22,8 +25,13 @@ import (
 	"relay/internal/inbound"
 )
 
-// lastCall is how long the replies in flight have once nothing more is waited for.
-const lastCall = time.Second
+const (
+	// lastCall is how long the replies in flight have once nothing more is waited for.
+	lastCall = time.Second
+
+	adminConnections   = 512
+	inboundConnections = 1024
+)
 
 // ports are all of relay's listeners.
 type ports struct {
@@ -32,19 +40,29 @@ type ports struct {
 	routes        map[string]*port
 	all           []*port
 
+	config      atomic.Pointer[config.Config]
+	descriptors int // how many the process may have open
+	metrics     *metrics.Set
+
 	inboundConnections *inbound.Connections
 }
 
 // openPorts opens every port, or none. It uses the socket that systemd passed under a
 // port's name, and otherwise listens on the configured address. None serves yet.
-func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
+func (s *server) openPorts() (*ports, error) {
+	var files syscall.Rlimit // Go has raised the soft limit to the hard one
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, fmt.Errorf("read the limit on open files: %w", err)
+	}
+	cfg := s.started
 	passed, err := activation.ListenersWithNames()
-	ps := &ports{routes: map[string]*port{}}
+	ps := &ports{routes: map[string]*port{}, descriptors: int(min(files.Cur, math.MaxInt32)), metrics: s.Metrics}
 	open := func(name, env, addr string, logged ...any) *port {
 		if err != nil || addr == "" && passed[name] == nil {
 			return nil
 		}
-		p := newPort(log.With(logged...))
+		p := newPort(s.Logger.With(logged...))
+		p.server.Refused = (&refusals{ports: ps, port: p}).note
 		if err = p.listen(addr, passed[name]); err != nil {
 			err = fmt.Errorf("open %s.listen%s: %w; free that address, or choose another", name, env, err)
 		}
@@ -55,11 +73,11 @@ func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
 	ps.server = open("server", " (RELAY_LISTEN)", cfg.Server.Listen, "port", "server")
 	ps.admin = open("admin", " (RELAY_ADMIN_LISTEN)", cfg.Admin.Listen, "port", "admin")
 	if ps.inbound = open("inbound", " (RELAY_INBOUND_LISTEN)", cfg.Inbound.Listen, "port", "inbound"); ps.inbound != nil {
-		ps.inboundConnections = inbound.Bound(ps.inbound.server)
+		ps.inbound.server.MakePublic()
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Routes)) {
 		if p := open("routes."+name, "", cfg.Routes[name].Listen, "port", "route", "route", name); p != nil {
-			ps.routes[name] = p
+			ps.routes[name], p.route = p, name
 		}
 	}
 	if err == nil && len(passed) > 0 {
@@ -70,21 +88,31 @@ func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
 		ps.close()
 		return nil, err
 	}
-	ps.setCertificates(cfg)
+	ps.configure(cfg)
 	return ps, nil
 }
 
-// setCertificates gives each port the certificate for its next handshakes.
-func (ps *ports) setCertificates(cfg *config.Config) {
+// configure gives each port its bound on connections, and the certificate for its next handshakes.
+//
+// Each port has a share of the descriptors that no other can take. More than half
+// are left to storage and to attempts, of which each sync call makes one.
+func (ps *ports) configure(cfg *config.Config) {
+	ps.config.Store(cfg)
 	for _, p := range ps.all {
+		certificate, limit, share := cfg.Server.TLS, cfg.Server.MaxConnections, ps.descriptors/4/(1+len(ps.routes))
 		switch p {
 		case ps.admin:
-			p.certificate.Store(cfg.Admin.TLS)
+			certificate, limit, share = cfg.Admin.TLS, adminConnections, ps.descriptors/16
 		case ps.inbound:
-			p.certificate.Store(cfg.Inbound.TLS)
-		default:
-			p.certificate.Store(cfg.Server.TLS)
+			certificate, limit, share = cfg.Inbound.TLS, inboundConnections, ps.descriptors/8
 		}
+		if share < limit {
+			limit = max(1, share)
+			p.log.Info("the limit on open files bounds this port's connections; `ulimit -n` raises it",
+				"open_files", ps.descriptors, "max_connections", limit)
+		}
+		p.server.SetMaxConnections(limit)
+		p.certificate.Store(certificate)
 	}
 }
 
@@ -114,7 +142,8 @@ type port struct {
 	// on them, the kernel holds new callers for the next relay.
 	fromSystemd bool
 
-	server      *fasthttp.Server
+	route       string // the one that it serves, if it is a route's own
+	server      *httpd.Server
 	handler     atomic.Pointer[fasthttp.RequestHandler]
 	certificate atomic.Pointer[tls.Certificate] // nil for plain HTTP
 	serving     sync.WaitGroup
@@ -208,4 +237,8 @@ func (l *patientListener) Accept() (net.Conn, error) {
 		l.logging.Do(func() { l.log.Error("cannot accept a connection; trying again", "error", err) })
 		time.Sleep(20 * time.Millisecond)
 	}
+}
+
+func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
+	return (&server{Options: Options{Logger: log, Metrics: metrics.NewSet()}, started: cfg}).openPorts()
 }

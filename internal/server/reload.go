@@ -21,7 +21,7 @@ func (s *server) reload() (restartNeeded []string, err error) {
 	restartNeeded = keepFixed(cfg, s.routes.Config(), s.started)
 	s.routes.Reload(cfg)
 	s.guard.Reload(cfg)
-	s.ports.setCertificates(cfg)
+	s.ports.configure(cfg)
 	s.dispatcher.Reload()
 	s.tellConfigured(cfg)
 	for _, key := range restartNeeded {

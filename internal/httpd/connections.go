@@ -1,0 +1,134 @@
+package httpd
+
+import (
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// evictionGrace is how long a connection stays open after it last began or served a
+// request, though it has lost its place. A request on its way then gets a 503, not a reset.
+const evictionGrace = 100 * time.Millisecond
+
+// The states of a connection.
+const (
+	receiving int32 = iota // relay waits for the client: for its first request, or for the rest of one
+	idle                   // between requests
+	serving                // the client waits for relay
+	evicted                // no request of it is served any more
+)
+
+// connections bounds the connections of one port.
+//
+// Refusing new ones at the limit would let whoever holds idle ones lock all others
+// out. So a new connection takes the place of the one that has gone longest without
+// a request, and only one that is being served is safe.
+type connections struct {
+	mu      sync.Mutex
+	limit   int                // 0 is none
+	open    map[*conn]struct{} // but for the evicted
+	closing map[*conn]struct{} // the evicted, during their grace
+	closed  sync.Cond          // signals that closing has shrunk
+}
+
+// SetMaxConnections bounds the open connections from now on. An eighth as many
+// again may be closing.
+func (s *Server) SetMaxConnections(limit int) {
+	s.connections.mu.Lock()
+	defer s.connections.mu.Unlock()
+	s.connections.limit = limit
+}
+
+// track follows each connection. fasthttp calls it with StateNew where it accepts,
+// and with the other states on the connection's own goroutine.
+func (s *Server) track(client net.Conn, state fasthttp.ConnState) {
+	c := client.(*conn)
+	switch state {
+	case fasthttp.StateNew:
+		c.server, c.unanswered = s, true
+		c.usefulAt.Store(time.Now().UnixNano())
+		s.connections.add(c)
+	case fasthttp.StateActive:
+		c.unanswered = true
+		c.become(receiving)
+	case fasthttp.StateIdle:
+		c.become(idle)
+	case fasthttp.StateClosed, fasthttp.StateHijacked:
+		s.connections.remove(c)
+		if c.unanswered && c.state.Load() == evicted {
+			s.Refused(c.RemoteAddr(), nil, s.connections.full())
+		}
+	}
+}
+
+// add makes room for c, if need be by evicting c itself. It may wait for up to evictionGrace.
+func (cs *connections) add(c *conn) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for len(cs.open) >= cs.limit && len(cs.closing) > cs.limit/8 {
+		cs.closed.Wait()
+	}
+	cs.open[c] = struct{}{}
+	if cs.limit == 0 || len(cs.open) <= cs.limit {
+		return
+	}
+	old := cs.evictOldest()
+	delete(cs.open, old)
+	cs.closing[old] = struct{}{}
+	time.AfterFunc(time.Until(time.Unix(0, old.usefulAt.Load()).Add(evictionGrace)), func() {
+		_ = old.socket.Close()
+		cs.remove(old)
+	})
+}
+
+// evictOldest marks the connection that must go. One is always found, since the newest is not served yet.
+func (cs *connections) evictOldest() *conn {
+	for {
+		var oldest *conn
+		for c := range cs.open {
+			if c.state.Load() != serving && (oldest == nil || c.usefulAt.Load() < oldest.usefulAt.Load()) {
+				oldest = c
+			}
+		}
+		if oldest.state.CompareAndSwap(idle, evicted) || oldest.state.CompareAndSwap(receiving, evicted) {
+			return oldest
+		}
+	}
+}
+
+func (cs *connections) remove(c *conn) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.open, c)
+	delete(cs.closing, c)
+	cs.closed.Broadcast()
+}
+
+func (cs *connections) full() *Error {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return NewError(fasthttp.StatusServiceUnavailable, "too_many_connections",
+		fmt.Sprintf("this port has its limit of %d connections; retry shortly on a new one", cs.limit))
+}
+
+// become changes the connection's state, and reports false if it has been evicted.
+func (c *conn) become(state int32) bool {
+	was := c.state.Load()
+	return was != evicted && c.state.CompareAndSwap(was, state) // only an eviction can come between
+}
+
+// Admit keeps the request's connection from being evicted while it is served. Only
+// a public server leaves that to its handler. If it returns false, it has replied.
+func Admit(ctx *fasthttp.RequestCtx) bool {
+	c := ctx.Conn().(*conn)
+	if !c.become(serving) {
+		ctx.SetConnectionClose()
+		c.server.connections.full().Send(ctx)
+		return false
+	}
+	c.usefulAt.Store(ctx.Time().UnixNano())
+	return true
+}
