@@ -9,10 +9,10 @@ import (
 	"relay/scheduler"
 )
 
-// matchesWhole loads a job, and reports whether the filter picks it, for its own
+// matchesWhole loads a job of about this size, and reports whether the filter picks it, for its own
 // sake or for its response's.
-func (s *Store) matchesWhole(ctx context.Context, f *job.Filter, e *scheduler.Entry) (bool, error) {
-	done, err := startLoad(ctx, e)
+func (s *Store) matchesWhole(ctx context.Context, f *job.Filter, e *scheduler.Entry, size uint32) (bool, error) {
+	done, err := startLoad(ctx, size)
 	if err != nil {
 		return false, err
 	}

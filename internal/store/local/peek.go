@@ -8,7 +8,6 @@ import (
 
 	"relay/internal/job"
 	"relay/internal/store"
-	"relay/scheduler"
 )
 
 // A record can only be checked and decrypted whole, even for a look at its first bytes.
@@ -18,8 +17,8 @@ var largeLoads = semaphore.NewWeighted(largeLoadBytes)
 const largeLoadBytes = 32 << 20
 
 // startLoad waits until there is room to load a job. There always is for a small one.
-func startLoad(ctx context.Context, e *scheduler.Entry) (done func(), _ error) {
-	size := min(int64(e.Record.Size), largeLoadBytes)
+func startLoad(ctx context.Context, jobBytes uint32) (done func(), _ error) {
+	size := min(int64(jobBytes), largeLoadBytes)
 	if size <= maxPooledBytes {
 		return func() {}, nil
 	}
@@ -35,7 +34,7 @@ func (s *Store) Peek(ctx context.Context, id job.ID) (_ *store.Stored, bodyBytes
 	if !ok {
 		return nil, 0, job.ErrNotFound
 	}
-	done, err := startLoad(ctx, &e)
+	done, err := startLoad(ctx, e.Record.Size)
 	if err != nil {
 		return nil, 0, unavailable(err)
 	}
