@@ -67,9 +67,10 @@ type Attributes struct {
 	EndpointSerial uint64
 	Event          string
 
-	Verified  bool // it is a vendor's event whose signature relay checked
-	MessageID ID   // stands in for the job's id toward the upstream; see Job.Message
-	Subject   ID   // the job that a callback reports on
+	Verified  bool      // it is a vendor's event whose signature relay checked
+	MessageID ID        // stands in for the job's id toward the upstream; see Job.Message
+	Subject   ID        // the job that a callback reports on
+	About     Partition // where that job, or the endpoint that it reports on, belongs; for erasure
 
 	ExpiresAt  time.Time // no attempt starts later
 	Pace       Pace      // of the replay that returned the job to the queue
