@@ -6,18 +6,18 @@ import (
 	"errors"
 
 	"relay/internal/job"
-	"relay/scheduler"
 )
 
-// matchesWhole loads a job of about this size, and reports whether the filter picks it, for its own
+// matchesWhole loads a candidate, and reports whether the filter picks it, for its own
 // sake or for its response's.
-func (s *Store) matchesWhole(ctx context.Context, f *job.Filter, e *scheduler.Entry, size uint32) (bool, error) {
-	done, err := startLoad(ctx, size)
+func (w *searcher) matchesWhole(ctx context.Context, c *candidate) (bool, error) {
+	done, err := startLoad(ctx, c.Size)
 	if err != nil {
 		return false, err
 	}
 	defer done()
-	it, err := s.load(e)
+	f := &w.filter
+	it, err := w.follow(c)
 	switch {
 	case err != nil:
 		return false, err
@@ -28,14 +28,14 @@ func (s *Store) matchesWhole(ctx context.Context, f *job.Filter, e *scheduler.En
 	}
 	// The last response of a job that waits for a retry is not shown yet, but an erasure must
 	// reach it. It is sought first, since it moves from there to the job's side.
-	last, err := s.lastResponse(e.ID)
+	last, err := w.lastResponse(c.ID)
 	if err != nil {
 		return false, err
 	}
 	if last != nil {
 		return f.MatchesResponse(last.Header, bytes.NewReader(last.Body), int64(len(last.Body)))
 	}
-	kept, err := s.Response(ctx, e.ID)
+	kept, err := w.Response(ctx, c.ID)
 	if errors.Is(err, job.ErrNotKept) {
 		return false, nil
 	}
