@@ -72,7 +72,7 @@ func Run(ctx context.Context, o Options) error {
 	s.tellConfigured(cfg)
 	s.announce()
 
-	if s.ports, err = openPorts(cfg, o.Logger); err != nil {
+	if s.ports, err = s.openPorts(); err != nil {
 		return err
 	}
 	s.serveStarting()
@@ -162,10 +162,9 @@ func (s *server) start(storage *storage) {
 		p.serve(s.proxy.RouteHandler(name))
 	}
 	if s.ports.inbound != nil {
-		r := inbound.NewRouter()
-		s.health.Register(r)
+		r := s.newRouter()
 		inbound.New(inbound.Options{
-			Routes: s.routes, Store: storage.store, Logger: s.Logger, Connections: s.ports.inboundConnections,
+			Routes: s.routes, Store: storage.store, Logger: s.Logger,
 		}).Register(r)
 		s.ports.inbound.serve(r.Handler)
 	}
