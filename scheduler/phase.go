@@ -87,7 +87,7 @@ func (s *Scheduler) move(slot Slot, to phase) {
 		s.leaveHeaps(slot, p.route)
 	}
 	if to == delivered || to == absent && from != delivered {
-		s.addBytes(p, -e.Bytes())
+		s.Charge(e, -e.Bytes())
 	}
 }
 

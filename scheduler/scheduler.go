@@ -89,7 +89,7 @@ func (s *Scheduler) Add(j *Job) Slot {
 		s.expiries.put(slot, expiry{atMs: j.ExpiresMs})
 	}
 	s.ids[j.Area].add(slot)
-	s.addBytes(s.partitions.at(e.partition), j.Size)
+	s.Charge(e, j.Size)
 	s.move(slot, writing)
 	return slot
 }
@@ -125,7 +125,7 @@ func (s *Scheduler) SetRecords(slot Slot, record, addition wal.Pos) {
 	e := s.entries.at(slot)
 	before := e.Bytes()
 	if e.Record, e.Addition = record, addition; e.phase != delivered {
-		s.addBytes(s.partitions.at(e.partition), e.Bytes()-before)
+		s.Charge(e, e.Bytes()-before)
 	}
 	if e.phase == writing {
 		s.move(slot, arriving)
