@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/valyala/fasthttp"
@@ -27,25 +28,36 @@ type batch struct {
 
 // serveBatch answers 202 once all the lines' jobs are on stable storage.
 func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
-	if err := intake.RefuseControls(&ctx.Request.Header); err != nil {
-		httpd.ErrorFor(err).Send(ctx)
-		return
-	}
 	b := p.batches.Get().(*batch)
 	defer func() {
 		if cap(b.body) <= maxPooledBatchBytes && cap(b.Jobs) <= maxPooledBatchJobs {
 			p.batches.Put(b)
 		}
 	}()
+	gzipped, err := isGzipped(&ctx.Request.Header)
+	err = cmp.Or(err, b.ReadHeader(&ctx.Request.Header))
+	if err != nil {
+		httpd.ErrorFor(err).Send(ctx)
+		return
+	}
 	limits := &p.Routes.Config().Server
 	body, ok := p.jobBodies.Read(ctx, b.body, limits.MaxBodyBytes, limits.MaxBufferedBytes)
 	if !ok {
 		return
 	}
-	defer p.jobBodies.Release(len(body))
+	held := len(body)
+	if gzipped {
+		body, err = p.inflate(body)
+		p.jobBodies.Release(held)
+		held = cap(body)
+	}
+	defer p.jobBodies.Release(held)
 	b.body = body
 
-	receipts, err := p.acceptBatch(ctx, route, b)
+	var receipts []job.Receipt
+	if err == nil {
+		receipts, err = p.acceptBatch(ctx, route, b, held)
+	}
 	if refusal, refused := errors.AsType[*job.Refusal](err); refused {
 		err = httpd.ErrorFor(err).AtLine(b.Line(refusal.Index))
 	}
@@ -57,17 +69,15 @@ func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 	p.Routes.Counters.Ack.UpdateDuration(ctx.Time())
 }
 
-func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *upstream.Route, b *batch) ([]job.Receipt, error) {
-	if err := b.Read(p.alive, b.body, route.Route, p.Endpoints, ctx.Time()); err != nil || len(b.Jobs) == 0 {
+// acceptBatch stores the jobs of b's body, which holds that much of jobBodies.
+func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *upstream.Route, b *batch, held int) ([]job.Receipt, error) {
+	if err := p.Acceptor.ReadBatch(p.alive, route.Route, &b.Batch, b.body, ctx.Time()); err != nil || len(b.Jobs) == 0 {
 		return nil, err
 	}
-	// Short lines take far more memory as jobs than as text. The cap lets a lone
-	// batch pass however small the limit is.
-	limit := p.Routes.Config().Server.MaxBufferedBytes
-	overhead := min(len(b.Jobs)*jobOverhead, int(limit)-len(b.body), int(limit/4))
-	if err := p.jobBodies.Take(overhead, limit); err != nil {
+	overhead, err := p.takeOverhead(len(b.Jobs)*jobOverhead, held) // short lines take far more as jobs than as text
+	if err != nil {
 		return nil, err
 	}
 	defer p.jobBodies.Release(overhead)
-	return p.accept(route, b.Jobs, p.quota(route))
+	return p.Acceptor.AcceptBatch(p.alive, route, &b.Batch)
 }

@@ -26,7 +26,7 @@ type call struct {
 	headerBuffer job.Header
 	bodyBuffer   []byte
 	attempts     [2]job.Attempt
-	jobs         [1]*job.Job // the argument of Enqueue
+	jobs         [1]*job.Job // the argument of Accept
 }
 
 type callState struct {

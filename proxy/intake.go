@@ -7,7 +7,6 @@ import (
 
 	"relay/internal/httpd"
 	"relay/internal/job"
-	"relay/internal/upstream"
 )
 
 // serveJob answers 202 once the job is on stable storage.
@@ -48,10 +47,13 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 	return receipts[0], nil
 }
 
-func (p *Proxy) quota(route *upstream.Route) job.Quota { return p.Routes.Config().Quota(route.Route) }
-
-func (p *Proxy) accept(_ *upstream.Route, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
-	return p.Acceptor.AcceptWithin(p.alive, jobs, quota)
+// takeOverhead counts in jobBodies the memory that the jobs of a batch or an event take
+// besides the held bytes of its body, and returns how much to release. The cap lets a
+// lone request pass however small the limit is.
+func (p *Proxy) takeOverhead(size, held int) (int, error) {
+	limit := p.Routes.Config().Server.MaxBufferedBytes
+	size = max(0, min(size, int(limit)-held, int(limit/4)))
+	return size, p.jobBodies.Take(size, limit)
 }
 
 // acknowledge answers for one job.

@@ -15,7 +15,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/auth"
-	"relay/internal/endpoint"
+	"relay/internal/config"
 	"relay/internal/history"
 	"relay/internal/httpd"
 	"relay/internal/intake"
@@ -33,13 +33,12 @@ var errAborted = errors.New("relay shut down before the call ended")
 
 // Options holds what a Proxy works with. All are required.
 type Options struct {
-	Routes    *upstream.Table
-	Store     store.Store
-	Acceptor  *intake.Acceptor
-	Endpoints *endpoint.Registry
-	History   *history.Log
-	Guard     *auth.Guard
-	Logger    *slog.Logger
+	Routes   *upstream.Table
+	Store    store.Store
+	Acceptor *intake.Acceptor
+	History  *history.Log
+	Guard    *auth.Guard
+	Logger   *slog.Logger
 }
 
 // Proxy handles the app's requests, on a server from httpd.NewServer.
@@ -52,8 +51,6 @@ type Proxy struct {
 	// Bodies in memory. Those of jobs pile up while storage stalls, so they do not
 	// count against sync calls.
 	callBodies, jobBodies httpd.Budget
-	// largeEvent is full while an event is being stored in several parts.
-	largeEvent chan struct{}
 
 	batches     sync.Pool // of *batch
 	calls       sync.Pool // of *call
@@ -62,7 +59,7 @@ type Proxy struct {
 
 // New returns a Proxy.
 func New(o Options) *Proxy {
-	p := &Proxy{Options: o, largeEvent: make(chan struct{}, 1)}
+	p := &Proxy{Options: o}
 	p.alive, p.abort = context.WithCancelCause(context.Background())
 	p.jobBodies.YieldsTo = &p.callBodies
 	p.batches.New = func() any { return new(batch) }
@@ -87,7 +84,9 @@ func (p *Proxy) Register(r *router.Router) {
 // serve: batches, events, jobs for an endpoint, and a job's record and response.
 func (p *Proxy) RegisterShared(r *router.Router) {
 	p.registerJobs(r, func(ctx *fasthttp.RequestCtx, name string) *upstream.Route {
-		if route := p.Routes.Route(name); route != nil && route.Endpoints != nil || ctx.Request.Header.Peek("X-Relay-Endpoint") != nil {
+		route := p.Routes.Route(name)
+		isForEndpoint := route != nil && route.Endpoints != nil || ctx.Request.Header.Peek("X-Relay-Endpoint") != nil
+		if isForEndpoint || route == nil && isJobID(name) { // an id gets its hint
 			return p.findRoute(ctx, p.Guard.AllowRouteOrSession, name, job.Async)
 		}
 		r.NotFound(ctx)
@@ -163,8 +162,7 @@ func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow allowFunc, name string
 	}
 	switch route := p.Routes.Route(name); {
 	case route == nil:
-		httpd.Fail(ctx, fasthttp.StatusNotFound, "unknown_route",
-			fmt.Sprintf("there is no route %.64q; check the name, or add a [routes.NAME] table to relay.toml and reload", name))
+		httpd.Fail(ctx, fasthttp.StatusNotFound, "unknown_route", explainUnknownRoute(name))
 	case !route.Takes(mode):
 		other := syncPrefix
 		if mode == job.Sync {
@@ -176,6 +174,21 @@ func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow allowFunc, name string
 		return route
 	}
 	return nil
+}
+
+func explainUnknownRoute(name string) string {
+	switch {
+	case isJobID(name):
+		return fmt.Sprintf("%s is a job's id, not a route; to cancel or replay the job, POST /api/v1/requests/%[1]s/cancel or /replay on the admin port", name)
+	case config.IsName(name):
+		return fmt.Sprintf("there is no route %.64q; check the name, or add a [routes.NAME] table to relay.toml and reload", name)
+	}
+	return fmt.Sprintf("the path names no route: it has %.64q where a route's name belongs", name)
+}
+
+func isJobID(name string) bool {
+	_, err := job.ParseID(name)
+	return err == nil
 }
 
 // serve takes a sync call or a single job. route is nil if findRoute has replied.

@@ -70,7 +70,7 @@ func startRigOn(t testing.TB, wrap func(store.Store) store.Store, toml string, t
 	routes := upstream.NewTable(cfg, set, "test")
 	endpoints := must(endpoint.Open(t.Context(), endpoint.Options{Store: store, Routes: routes, Metrics: set, Logger: log}))
 	acceptor := &intake.Acceptor{Routes: routes, Store: wrap(store), Endpoints: endpoints}
-	p := New(Options{Routes: routes, Store: acceptor.Store, Acceptor: acceptor, Endpoints: endpoints, History: finished, Guard: auth.New(cfg), Logger: log})
+	p := New(Options{Routes: routes, Store: acceptor.Store, Acceptor: acceptor, History: finished, Guard: auth.New(cfg), Logger: log})
 	router := httpd.NewRouter()
 	p.Register(router)
 	server, ln := httpd.NewServer(router.Handler, log), must(httpd.Listen("127.0.0.1:0"))

@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -33,7 +36,7 @@ type chunk struct {
 func readLines(ctx context.Context, input io.Reader, from int) <-chan chunk {
 	chunks := make(chan chunk)
 	go func() {
-		reader := lineReader{scanner: bufio.NewScanner(input), from: from}
+		reader := lineReader{scanner: bufio.NewScanner(textOf(input)), from: from}
 		reader.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 		for c := (chunk{}); c.err == nil; {
 			c = reader.next()
@@ -46,6 +49,24 @@ func readLines(ctx context.Context, input io.Reader, from int) <-chan chunk {
 	}()
 	return chunks
 }
+
+// textOf decompresses gzip, and decodes UTF-16 that has a byte order mark, as PowerShell saves files.
+func textOf(input io.Reader) io.Reader {
+	buffered := bufio.NewReader(input)
+	input = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" { // a read that fails here fails again
+		inflated, err := gzip.NewReader(buffered)
+		if err != nil {
+			return failedReader{err}
+		}
+		input = inflated
+	}
+	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+}
+
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 type lineReader struct {
 	scanner *bufio.Scanner
@@ -62,10 +83,6 @@ func (r *lineReader) next() (c chunk) {
 		}
 		r.number++
 		text := r.scanner.Bytes()
-		if r.number == 1 && isUTF16(text) {
-			c.err = errors.New("the input is UTF-16; save it as UTF-8, or convert it with: iconv -f UTF-16 -t UTF-8")
-			break
-		}
 		// Files that were joined have a byte order mark on later lines too.
 		text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 		if len(text) > 0 && r.number >= r.from {
@@ -73,10 +90,4 @@ func (r *lineReader) next() (c chunk) {
 		}
 	}
 	return c
-}
-
-// isUTF16 knows a first line by its byte order mark, or by the zero byte of its first character.
-func isUTF16(text []byte) bool {
-	start := string(text[:min(len(text), 2)])
-	return start == "\xff\xfe" || start == "\xfe\xff" || start == "{\x00" || start == "\x00{"
 }

@@ -11,10 +11,17 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/job"
 )
+
+// keysPause is the wait before a batch that found no room for its keys is sent again.
+const keysPause = time.Second
 
 func newSubmitCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -24,7 +31,8 @@ func newSubmitCommand() *cobra.Command {
 
   {"method":"POST","path":"/emails","headers":{"Idempotency-Key":"k1"},"json":{"to":"ana"}}
 
-The file may be of any length. It goes in batches, each stored whole or not at all.
+The file may be of any length, and gzipped. It goes in batches, each stored whole or
+not at all. While storage.max_dedup_keys is full, this waits for keys to expire.
 After a failure or Ctrl-C, this says from which line to go on.`,
 		Example: `  relay submit resend-emails newsletter.jsonl
   relay submit resend-emails newsletter.jsonl --from-line 20001
@@ -48,6 +56,10 @@ After a failure or Ctrl-C, this says from which line to go on.`,
 			input = file
 		}
 		s := &submitter{client: c, path: "/api/v1/batch/" + url.PathEscape(args[0]), maxBytes: batchBytes, next: *from}
+		s.sayWaiting = sync.OnceFunc(func() {
+			fmt.Fprintln(cmd.ErrOrStderr(), "storage.max_dedup_keys is full, so the rest goes as keys leave their dedup_window_ms. "+
+				"To go faster, raise it and reload; Ctrl-C stops.")
+		})
 		if *receipts {
 			s.receipts = cmd.OutOrStdout()
 		}
@@ -75,6 +87,8 @@ type submitter struct {
 	path     string
 	receipts io.Writer // nil if none are wanted
 	maxBytes int       // of a batch of several lines; halved by each 413
+
+	sayWaiting func()
 
 	accepted   atomic.Int64 // duplicates included
 	duplicates int
@@ -104,19 +118,28 @@ func (s *submitter) run(ctx context.Context, input io.Reader) error {
 	}
 }
 
-// sendAll sends lines in as many batches as the server's limit on a body calls for.
+// sendAll sends lines in as many batches as the server's limits call for.
 func (s *submitter) sendAll(ctx context.Context, lines []line) error {
-	for len(lines) > 0 {
+	for most := len(lines); len(lines) > 0; {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		n, body := s.pack(lines)
+		n, body := s.pack(lines[:min(most, len(lines))])
 		s.next = lines[0].number
 		err := s.send(context.WithoutCancel(ctx), lines[:n], body)
 		refused, _ := errors.AsType[*apiError](err)
+		most = len(lines)
 		switch {
 		case err == nil:
 			lines = lines[n:]
+		case lacksKeys(refused) && refused.Line > 1 && refused.Line <= n:
+			most = refused.Line - 1 // those fit, and the whole batch may never
+		case lacksKeys(refused):
+			s.sayWaiting()
+			select {
+			case <-time.After(keysPause):
+			case <-ctx.Done():
+			}
 		case refused != nil && refused.status == http.StatusRequestEntityTooLarge && n > 1:
 			s.maxBytes = len(body) / 2
 		case refused != nil && refused.status == http.StatusRequestEntityTooLarge:
@@ -131,6 +154,11 @@ func (s *submitter) sendAll(ctx context.Context, lines []line) error {
 		}
 	}
 	return nil
+}
+
+// lacksKeys knows the one quota that frees itself with time.
+func lacksKeys(refused *apiError) bool {
+	return refused != nil && refused.Code == "quota_exceeded" && strings.Contains(refused.Message, job.KeysSetting)
 }
 
 // pack joins as many of the first lines as fit a batch, and at least one.

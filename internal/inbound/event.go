@@ -29,16 +29,17 @@ func readRequest(j *job.Job, req *fasthttp.Request) error {
 // markVerified makes j the job of a verified event, which holds the event's id for the window.
 //
 // All events with one dedup key count as having the same content, so that a repeat is
-// never refused. An id that the signature does not cover is in the key only with the
-// body: otherwise someone who repeated a captured request under a guessed id could
-// have the real event of that id dropped.
+// never refused. So an id that relay cannot vouch for is in the key only with the body.
+// If it is not signed, someone who repeated a captured request under a guessed id could
+// have the real event dropped; and a field that the operator chose may name a resource
+// of which there are many events.
 func markVerified(j *job.Job, e webhook.Event, window time.Duration, now time.Time) {
 	j.Verified, j.Key = true, job.Clip(e.ID, maxShownID)
 	if e.ID == "" || window == 0 {
 		return
 	}
 	var body []byte
-	if !e.IDIsSigned {
+	if !e.IDIsUnique {
 		body = j.Body
 	}
 	key := job.DigestOf([]byte(":inbound"), []byte(j.Route), []byte(e.ID), body)

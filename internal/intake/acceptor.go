@@ -24,7 +24,7 @@ type Acceptor struct {
 
 // Submit finishes the draft's job, and accepts it.
 func (a *Acceptor) Submit(ctx context.Context, route *upstream.Route, d *Draft) (job.Receipt, error) {
-	if err := d.Address(ctx, route.Route, a.Endpoints); err != nil {
+	if err := a.address(ctx, route.Route, d); err != nil {
 		return job.Receipt{}, err
 	}
 	d.Finish(route.Route, d.now, route.DedupWindow)
@@ -38,11 +38,17 @@ func (a *Acceptor) Submit(ctx context.Context, route *upstream.Route, d *Draft) 
 
 // Accept stores finished jobs of the route, within its quotas, as store.Queue's Enqueue does.
 func (a *Acceptor) Accept(ctx context.Context, route *upstream.Route, jobs []*job.Job) ([]job.Receipt, error) {
-	return a.AcceptWithin(ctx, jobs, a.Routes.Config().Quota(route.Route))
+	return a.acceptWithin(ctx, jobs, a.Routes.Config().Quota(route.Route))
 }
 
-// AcceptWithin is Accept with other quotas than the route's.
-func (a *Acceptor) AcceptWithin(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
+// AcceptBatch is Accept for the jobs that ReadBatch made, which get less of the dedup keys.
+func (a *Acceptor) AcceptBatch(ctx context.Context, route *upstream.Route, b *Batch) ([]job.Receipt, error) {
+	quota := a.Routes.Config().Quota(route.Route)
+	quota.IsBatch = true
+	return a.acceptWithin(ctx, b.Jobs, quota)
+}
+
+func (a *Acceptor) acceptWithin(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
 	receipts, err := a.Store.Enqueue(ctx, jobs, quota)
 	if err != nil {
 		return nil, err

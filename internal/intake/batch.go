@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/valyala/fasthttp"
 	"golang.org/x/text/encoding/unicode"
 
 	"relay/internal/config"
-	"relay/internal/endpoint"
 	"relay/internal/httpd"
 	"relay/internal/job"
 )
@@ -19,10 +19,11 @@ import (
 // MaxBatchJobs is how many lines a batch may have, blank ones aside.
 const MaxBatchJobs = 10_000
 
-// Batch reads JSON Lines into jobs. It reuses its memory for the next Read.
+// Batch reads JSON Lines into jobs. It reuses its memory for the next batch.
 type Batch struct {
 	Jobs []*job.Job
 
+	key     string // the batch's own Idempotency-Key
 	lines   []line
 	jobs    []job.Job
 	headers job.Header // those of all the jobs, end to end
@@ -37,9 +38,23 @@ type line struct {
 // Line returns the number of the line that Jobs[i] came from.
 func (b *Batch) Line(i int) int { return b.lines[i].number }
 
-// Read makes a job for the route of each line of text. It decodes the bodies in
-// place, so it overwrites text and the jobs point into it.
-func (b *Batch) Read(ctx context.Context, text []byte, route *config.Route, endpoints *endpoint.Registry, now time.Time) error {
+// ReadHeader takes the fields of the batch's own request, and comes before ReadBatch.
+func (b *Batch) ReadHeader(h *fasthttp.RequestHeader) error {
+	for name := range h.All() {
+		if hasControlPrefix(name) && !isFromRelay(name[len(controlPrefix):]) {
+			return invalidHeader(`%.60s: has no effect on a batch; a control goes in the "headers" of each line`, name)
+		}
+	}
+	b.key = string(h.Peek(job.IdempotencyKey))
+	if len(b.key) > maxLabelBytes { // since every line gets a copy
+		return invalidHeader("%s: that of a batch has at most %d bytes", job.IdempotencyKey, maxLabelBytes)
+	}
+	return nil
+}
+
+// ReadBatch makes a finished job for the route of each line of text. It decodes the
+// bodies in place, so it overwrites text and the jobs point into it.
+func (a *Acceptor) ReadBatch(ctx context.Context, route *config.Route, b *Batch, text []byte, now time.Time) error {
 	if err := b.split(text); err != nil {
 		return err
 	}
@@ -52,7 +67,12 @@ func (b *Batch) Read(ctx context.Context, text []byte, route *config.Route, endp
 		d := NewDraft(j, now)
 		err := b.parser.read(line.text, &d)
 		if err == nil {
-			err = d.Address(ctx, route, endpoints)
+			if d.relayKey == "" && b.key != "" {
+				d.relayKey = b.key + ":" + strconv.Itoa(line.number)
+			}
+			d.endFields()
+			d.defaultUserAgent(a.Routes.UserAgent())
+			err = a.address(ctx, route, &d)
 		}
 		if err != nil {
 			return httpd.ErrorFor(err).AtLine(line.number)
@@ -68,6 +88,9 @@ func (b *Batch) Read(ctx context.Context, text []byte, route *config.Route, endp
 
 // split finds the lines that are not blank.
 func (b *Batch) split(text []byte) error {
+	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
+		return invalidRequest("the batch is compressed; send it with Content-Encoding: gzip")
+	}
 	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) { // as PowerShell saves files
 		var err error
 		if text, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(text); err != nil {

@@ -17,25 +17,26 @@ import (
 
 func readBatch(text string) (*Batch, error) {
 	b := new(Batch)
-	return b, b.Read(context.Background(), []byte(text), plain, nil, time.Now())
+	return b, storeless.ReadBatch(context.Background(), plain, b, []byte(text), time.Now())
 }
 
 func describe(j *job.Job) string {
-	return fmt.Sprintf("%s %s|%s|%s", j.Method, j.Path, j.Header, j.Body)
+	return fmt.Sprintf("%s %s|%s|%s", j.Method, j.Path, strings.TrimSuffix(string(j.Header), "User-Agent: relay/test\r\n"), j.Body)
 }
 
 func TestALineIsAJob(t *testing.T) {
 	const asJSON = "POST |Content-Type: application/json\r\n|"
 	cases := [][2]string{
 		{`{}`, "POST ||"},
-		{`{"method":null,"path":null,"headers":null,"body":null,"json":null}`, asJSON + "null"},
+		{`{"method":null,"path":null,"headers":null,"body":null,"json":null}`, "POST ||"},
+		{`{"method":"Patch","headers":{"A":null},"json":[null],"body":null}`, "PATCH |Content-Type: application/json\r\n|[null]"},
 		{`{"method":"PUT","path":"/x?y=1","headers":{"b":" 1 ","A":"2","b":"3"},"body":"text"}`, "PUT /x?y=1|b: 1\r\nA: 2\r\nb: 3\r\n|text"},
 		{`{"b\u006fdy":"a\n\"\\\u00e9\ud83d\ude00\u0000", "path":"\/é"}`, "POST /%C3%A9||a\n\"\\é😀\x00"},
 		{`{"json": {"b": 1.0, "a" :12345678901234567890,"b":"<\ud800>"} }`, asJSON + `{"b": 1.0, "a" :12345678901234567890,"b":"<\ud800>"}`},
 		{`{"json":"a\n","headers":{"content-type":"application/ld+json"}}`, "POST |content-type: application/ld+json\r\n|\"a\\n\""},
 		{`{ "body" : "a\\" , "headers" : { } }`, `POST ||a\`},
 		{`{"body_base64":"\/wA="}`, "POST ||\xff\x00"},
-		{`{"headers":{"Host":"h","Content-Length":"9","X-API-Key":"sr_live_x","X-Hop":"1","Connection":"x-hop","X-Relay-Foo":"1"}}`, "POST ||"},
+		{`{"headers":{"Host":"h","Content-Length":"9","X-API-Key":"sr_live_x","X-Hop":"1","Connection":"x-hop","X-Relay-Attempt":"1"}}`, "POST ||"},
 	}
 	var text string
 	for _, c := range cases {
@@ -84,14 +85,16 @@ func TestABadLineIsNamedWithItsFault(t *testing.T) {
 		`{"json":[1,]}`:                        "not valid JSON",
 		`{"json":1 2}`:                         "not valid JSON at byte 11",
 		`{"body":"a\"}`:                        "on one line",
-		`{"body":"\q"}`:                        "not a valid JSON string",
-		"{\"body\":\"a raw\ttab inside\"}":     "not a valid JSON string",
+		`{"body":"\q"}`:                        "not valid JSON at byte",
+		"{\"body\":\"a raw\ttab inside\"}":     "not valid JSON at byte",
 		"{\"json\":\"\x1f\"}":                  "not valid JSON",
 		`{"method":"GET"}`:                     "the method must be",
 		`{"method":""}`:                        "the method must be",
 		`{"path":"x"}`:                         "must start with /",
 		`{"path":"/a/%2e%2e/b"}`:               `".." segment`,
 		`{"path":"/ HTTP/1.1\r\nHost: h"}`:     "control character",
+		`{"headers":`:                          "on one line",
+		`{"headers":{"a":nul}}`:                "not valid JSON",
 		`{"headers":["a"]}`:                    "headers must be an object",
 		`{"headers":{"A":1}}`:                  "must be a string",
 		`{"headers":{"A":"1\r\nB: 2"}}`:        "line break",
@@ -132,6 +135,9 @@ func FuzzLine(f *testing.F) {
 		if err := json.Unmarshal([]byte(text), &want); err != nil {
 			t.Fatalf("accepted, but: %v", err)
 		}
+		if string(want.JSON) == "null" {
+			want.JSON = nil
+		}
 		if got := string(b.Jobs[0].Body); want.Base64 == nil && got != want.Body+string(want.JSON) {
 			t.Fatalf("the body is %q", got)
 		}
@@ -155,7 +161,7 @@ func BenchmarkBatch(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				body = append(body[:0], text...)
-				if err := batch.Read(b.Context(), body, plain, nil, time.Now()); err != nil {
+				if err := storeless.ReadBatch(b.Context(), plain, &batch, body, time.Now()); err != nil {
 					b.Fatal(err)
 				}
 			}

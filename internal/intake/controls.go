@@ -9,8 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/valyala/fasthttp"
-
 	"relay/internal/job"
 	"relay/internal/typo"
 )
@@ -85,14 +83,20 @@ func (d *Draft) setControl(field, value []byte) error {
 		d.OnFailure = QueueAsJob
 	case is(name, onFailure):
 		return errors.New(`give "dlq" or "queue"`)
-	case is(name, "Request-Id"), is(name, "Attempt"): // on every request from another relay
+	case isFromRelay(name):
 	default:
 		if meant := nearestControl(string(name)); meant != "" {
 			return fmt.Errorf("relay has no such header; did you mean %s%s?", controlPrefix, meant)
 		}
+		if !d.dropsUnknown {
+			return errors.New("relay has no such header; after " + controlPrefix + " it knows " + strings.Join(controls, ", "))
+		}
 	}
 	return nil
 }
+
+// isFromRelay reports whether a name, after controlPrefix, is on every request that another relay sends.
+func isFromRelay(name []byte) bool { return is(name, "Request-Id") || is(name, "Attempt") }
 
 func setLabel(label *string, value []byte) error {
 	if len(value) == 0 || len(value) > maxLabelBytes || !utf8.Valid(value) || *label != "" {
@@ -138,15 +142,4 @@ func nearestControl(name string) string {
 		}
 	}
 	return ""
-}
-
-// RefuseControls faults a request that carries a control, or a near miss of one.
-// It is for a batch, whose lines have their own.
-func RefuseControls(h *fasthttp.RequestHeader) error {
-	for name := range h.All() {
-		if hasControlPrefix(name) && nearestControl(string(name[len(controlPrefix):])) != "" {
-			return invalidHeader(`%s: has no effect on a batch; put it in the "headers" of each line`, name)
-		}
-	}
-	return nil
 }

@@ -35,10 +35,13 @@ type Draft struct {
 	orderKey, endpoint, event string
 	relayKey                  string // X-Relay-Idempotency-Key
 	connection                []byte // the names that Connection fields list, between commas
+	dropsUnknown              bool   // an X-Relay-* field that is not even near a control is no fault
 }
 
 // NewDraft starts on j, which arrived at now. It appends to j.Header.
-func NewDraft(j *job.Job, now time.Time) Draft { return Draft{job: j, now: now} }
+func NewDraft(j *job.Job, now time.Time) Draft {
+	return Draft{job: j, now: now, dropsUnknown: j.Mode == job.Sync}
+}
 
 // ReadHeader takes the fields of an HTTP request, in the caller's order and spelling.
 func (d *Draft) ReadHeader(h *fasthttp.RequestHeader) error {
@@ -79,8 +82,8 @@ func (d *Draft) addField(name, value []byte) error {
 		}
 		if is(name, job.IdempotencyKey) && j.Key == "" {
 			j.Key = string(value)
-		} else if is(name, "traceparent") && j.TraceID == "" {
-			j.TraceID = traceID(value)
+		} else if is(name, job.Traceparent) && j.TraceID == "" {
+			j.TraceID = job.TraceIDOf(value)
 		}
 	case is(name, fasthttp.HeaderConnection):
 		if !is(value, "keep-alive") && !is(value, "close") {
@@ -113,6 +116,13 @@ func (d *Draft) endFields() {
 	j.Header = j.Header.Add([]byte(job.IdempotencyKey), []byte(j.Key))
 }
 
+// defaultUserAgent is for a job that no HTTP client made. Some APIs refuse a request that names none.
+func (d *Draft) defaultUserAgent(agent string) {
+	if j := d.job; j.Header.Get(fasthttp.HeaderUserAgent) == nil {
+		j.Header = j.Header.Add([]byte(fasthttp.HeaderUserAgent), []byte(agent))
+	}
+}
+
 // Finish applies the controls to the job, whose body must be in place. The job
 // holds its idempotency key, if it has one, for window from now.
 func (d *Draft) Finish(route *config.Route, now time.Time, window time.Duration) {
@@ -124,26 +134,6 @@ func (d *Draft) Finish(route *config.Route, now time.Time, window time.Duration)
 	if window > 0 && j.Key != "" {
 		j.Dedup = job.NewDedup(j, route.AccountHeaders, now.Add(window))
 	}
-}
-
-// traceID returns the trace's id from a W3C traceparent, VERSION-TRACE-PARENT-FLAGS.
-// It returns "" for an invalid one, which the specification says to ignore.
-func traceID(traceparent []byte) string {
-	const form = "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx"
-	if len(traceparent) < len(form) {
-		return ""
-	}
-	for i, b := range traceparent[:len(form)] {
-		if isHex := '0' <= b && b <= '9' || 'a' <= b && b <= 'f'; form[i] == 'x' && !isHex || form[i] == '-' && b != '-' {
-			return ""
-		}
-	}
-	version, trace, parent, more := traceparent[:2], traceparent[3:35], traceparent[36:52], traceparent[len(form):]
-	isZero := func(id []byte) bool { return len(bytes.TrimLeft(id, "0")) == 0 }
-	if string(version) == "ff" || isZero(trace) || isZero(parent) || len(more) > 0 && (isZero(version) || more[0] != '-') {
-		return ""
-	}
-	return string(trace)
 }
 
 // nthID returns the id of the nth of several jobs that arrived together. It moves

@@ -12,10 +12,10 @@ import (
 	"relay/internal/job"
 )
 
-// Address makes the job one for the endpoint that X-Relay-Endpoint names. A route
+// address makes the job one for the endpoint that X-Relay-Endpoint names. A route
 // with endpoints needs that header, and any other has no endpoint to name. It comes
 // before Finish.
-func (d *Draft) Address(ctx context.Context, route *config.Route, endpoints *endpoint.Registry) error {
+func (a *Acceptor) address(ctx context.Context, route *config.Route, d *Draft) error {
 	if d.endpoint == "" && route.Endpoints == nil {
 		return nil
 	}
@@ -23,14 +23,15 @@ func (d *Draft) Address(ctx context.Context, route *config.Route, endpoints *end
 		return invalidHeader("X-Relay-Endpoint: is required, since the route has endpoints; to reach all that want an event, POST /api/v1/events/%s", route.Name)
 	}
 	var e *endpoint.Endpoint
-	if route.Endpoints != nil && endpoints != nil {
-		if e = endpoints.Get(route.Name, d.endpoint); e == nil {
-			// Another relay of a fleet may have made it a moment ago.
-			if err := endpoints.Refresh(ctx); err != nil {
-				return err
-			}
-			e = endpoints.Get(route.Name, d.endpoint)
+	if route.Endpoints != nil {
+		e = a.Endpoints.Get(route.Name, d.endpoint)
+	}
+	if route.Endpoints != nil && e == nil {
+		// Another relay of a fleet may have made it a moment ago.
+		if err := a.Endpoints.Refresh(ctx); err != nil {
+			return err
 		}
+		e = a.Endpoints.Get(route.Name, d.endpoint)
 	}
 	if e == nil || d.job.Tenant != "" && d.job.Tenant != e.Tenant {
 		return httpd.NewError(fasthttp.StatusNotFound, "unknown_endpoint",
@@ -46,9 +47,9 @@ func (d *Draft) Address(ctx context.Context, route *config.Route, endpoints *end
 	return nil
 }
 
-// FanOut returns a finished copy of the job for each endpoint of its tenant that
-// wants the event which X-Relay-Event names. The copies share one body.
-func (d *Draft) FanOut(ctx context.Context, route *config.Route, endpoints *endpoint.Registry) ([]*job.Job, error) {
+// FanOut returns a finished copy of the draft's job for each endpoint of its tenant
+// that wants the event which X-Relay-Event names. The copies share one body.
+func (a *Acceptor) FanOut(ctx context.Context, route *config.Route, d *Draft) ([]*job.Job, error) {
 	switch {
 	case route.Endpoints == nil:
 		return nil, httpd.NewError(fasthttp.StatusBadRequest, "no_endpoints",
@@ -63,14 +64,14 @@ func (d *Draft) FanOut(ctx context.Context, route *config.Route, endpoints *endp
 	}
 	// Another relay of a fleet may have made an endpoint a moment ago, and an event
 	// that passed it by could not be recovered.
-	if err := endpoints.Refresh(ctx); err != nil {
+	if err := a.Endpoints.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	// The body is hashed once here, and the copies are finished without it.
 	d.Finish(route, d.now, route.DedupWindow)
 	original := *d.job
 
-	matching := endpoints.Matching(route.Name, original.Tenant, original.Event)
+	matching := a.Endpoints.Matching(route.Name, original.Tenant, original.Event)
 	copies, jobs := make([]job.Job, len(matching)), make([]*job.Job, len(matching))
 	for i, e := range matching {
 		j, draft := &copies[i], *d

@@ -3,18 +3,29 @@ package intake
 import (
 	"bufio"
 	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
 	"relay/internal/job"
+	"relay/internal/upstream"
 )
 
 var plain = &config.Route{Name: "r", DedupWindow: time.Minute}
+
+// storeless has the route plain, and can make jobs but not store them.
+var storeless = func() *Acceptor {
+	route := *plain
+	route.URL = &url.URL{Scheme: "http", Host: "upstream.invalid"}
+	cfg := &config.Config{Routes: map[string]*config.Route{route.Name: &route}}
+	return &Acceptor{Routes: upstream.NewTable(cfg, metrics.NewSet(), "test")}
+}()
 
 // fromHTTP makes the job of a request with these "Name: value" fields.
 func fromHTTP(route *config.Route, fields ...string) (*job.Job, error) {
@@ -68,9 +79,14 @@ func TestANearMissOfAControlIsNamed(t *testing.T) {
 			t.Errorf("%s gives %v", typed, err)
 		}
 	}
-	for _, name := range []string{"Request-Id", "Attempt", "Attempts", "Key", "Job-Id", "Error", "Truncated", "Agent", "Debug", "Id", "Delivery-Id", "Foo", "", "-"} {
+	for _, name := range []string{"Request-Id", "Attempt"} {
 		if j, err := fromHTTP(plain, "X-Relay-"+name+": 1"); err != nil || len(j.Header) > 0 {
 			t.Errorf("%q gives %v and the header %q", name, err, j.Header)
+		}
+	}
+	for _, name := range []string{"Attempts", "Key", "Job-Id", "Error", "Truncated", "Agent", "Debug", "Id", "Delivery-Id", "Foo", "", "-"} {
+		if _, err := fromHTTP(plain, "X-Relay-"+name+": 1"); err == nil || !strings.Contains(err.Error(), "it knows Delay-Ms, ") {
+			t.Errorf("%q gives %v", name, err)
 		}
 	}
 }
@@ -121,23 +137,23 @@ func TestAnOrdinaryHeaderIsReadWithoutAllocating(t *testing.T) {
 
 func TestAnOutboxRowIsNeverRefused(t *testing.T) {
 	committed := time.Now().Add(-400 * 24 * time.Hour)
-	build := func(route *config.Route, path string, headers map[string]string) *job.Job {
-		j := &job.Job{ID: job.NewID(committed), Route: "r", Request: job.Request{Method: "POST", Path: path, Body: []byte("hello")}}
-		Build(j, headers, route, nil)
+	build := func(route, path string, headers map[string]string) *job.Job {
+		j := &job.Job{ID: job.NewID(committed), Route: route, Request: job.Request{Method: "POST", Path: path, Body: []byte("hello")}}
+		must(storeless.Build(t.Context(), j, headers))
 		return j
 	}
-	for _, route := range []*config.Route{plain, nil} {
-		j := build(route, "/x?y=1", map[string]string{"Idempotency-Key": "k", "X-Relay-Delay-Ms": "1000"})
+	for _, route := range []string{"r", "unknown"} {
+		j := build(route, "/x?y=1", map[string]string{"Idempotency-Key": "k", "X-Relay-Delay-Ms": "1000", "X-Relay-Once-Dropped": "1"})
 		if want := must(fromHTTP(plain, "Idempotency-Key: k")).Dedup; !j.DeadAt.IsZero() || j.Mode != job.Async ||
-			j.Dedup.Key != want.Key || j.Dedup.Content != want.Content || j.Dedup.Until.Before(time.Now()) || j.Due.Sub(j.ID.Time()) != time.Second {
+			(j.Dedup.Key == want.Key) != (route == "r") || j.Dedup.Content != want.Content || j.Dedup.Until.Before(time.Now()) || j.Due.Sub(j.ID.Time()) != time.Second {
 			t.Errorf("the job is %+v", j)
 		}
 	}
 	for cause, j := range map[string]*job.Job{
-		"X-Relay-Delay-Ms?": build(plain, "", map[string]string{"X-Relay-Delay": "5", "Idempotency-Key": "k"}),
-		"line break":        build(plain, "", map[string]string{"X": "a\r\nHost: b"}),
-		`".." segment`:      build(plain, "/../x", nil),
-		"no endpoint":       build(nil, "", map[string]string{"X-Relay-Endpoint": "e"}),
+		"X-Relay-Delay-Ms?": build("r", "", map[string]string{"X-Relay-Delay": "5", "Idempotency-Key": "k"}),
+		"line break":        build("r", "", map[string]string{"X": "a\r\nHost: b"}),
+		`".." segment`:      build("r", "/../x", nil),
+		"no endpoint":       build("r", "", map[string]string{"X-Relay-Endpoint": "e"}),
 	} {
 		if j.DeadAt.IsZero() || !strings.Contains(j.DeathCause, cause) || !j.Dedup.IsZero() || j.Path != "" || j.Header.Get("Host") != nil || string(j.Body) != "hello" {
 			t.Errorf("for %s the job is %+v", cause, j)

@@ -3,7 +3,6 @@ package intake
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -13,13 +12,10 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// lineParser reads the JSON object on one line of a batch. Parsing is most of the work
-// of a batch, and most of a line is its body. So the parser walks the object itself and
-// finds the end of a string by a search, and leaves escapes and "json" values to jsontext.
+// lineParser reads the JSON object on one line of a batch. A null, which data tools
+// write for a column that a row lacks, is as good as absent.
 type lineParser struct {
-	text []byte
-	at   int // the offset in text of what is read next
-
+	text    []byte
 	decoder jsontext.Decoder
 	source  bytes.Buffer // the decoder reads one of these without a copy
 	scratch []byte
@@ -28,7 +24,7 @@ type lineParser struct {
 // The fields of a line. The last three each give the body.
 var lineFields = []string{"method", "path", "headers", "body", "json", "body_base64"}
 
-// read fills in the draft from a line that has no space around it.
+// read gives the draft the fields, target and body of a line that has no space around it.
 func (p *lineParser) read(text []byte, d *Draft) error {
 	switch {
 	case !utf8.Valid(text):
@@ -36,12 +32,16 @@ func (p *lineParser) read(text []byte, d *Draft) error {
 	case text[0] != '{':
 		return invalidRequest(`it must be one JSON object, such as {"body":"text"}, with no array around the lines`)
 	}
-	p.text, p.at = text, 0
-	err := p.readObject(d)
-	switch {
-	case err != nil || p.at == len(text):
+	p.text, p.source = text, *bytes.NewBuffer(text)
+	// In a "json" body, repeated names and lone surrogates are the upstream's to judge.
+	p.decoder.Reset(&p.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err := p.readObject(d); err != nil {
 		return err
-	case text[p.at] == '\r':
+	}
+	switch rest := text[p.decoder.InputOffset():]; {
+	case len(rest) == 0:
+		return nil
+	case rest[0] == '\r':
 		return invalidRequest("it ends in a lone carriage return; save the file with LF or CRLF line endings")
 	}
 	return invalidRequest("more follows its JSON object; put one job on each line, with no comma after it")
@@ -60,15 +60,13 @@ func (p *lineParser) readObject(d *Draft) error {
 			return invalidRequest("it has the field %q twice", field)
 		}
 		seen |= 1 << i
-		if field != "json" && p.skip("null") { // null is as good as absent
-			return nil
-		}
 		var value []byte
 		switch field {
 		case "headers":
 			return p.readHeaders(d)
 		case "method":
-			if value, err = p.readString(field); string(value) != method {
+			value, err = p.readString(field)
+			if string(value) != method {
 				method = string(value)
 			}
 		case "path":
@@ -86,7 +84,6 @@ func (p *lineParser) readObject(d *Draft) error {
 	if err != nil {
 		return err
 	}
-	d.endFields()
 	if j := d.job; bodyField == "json" && j.Header.Get(fasthttp.HeaderContentType) == nil {
 		j.Header = append(j.Header, "Content-Type: application/json\r\n"...)
 	}
@@ -94,7 +91,7 @@ func (p *lineParser) readObject(d *Draft) error {
 }
 
 func (p *lineParser) readHeaders(d *Draft) error {
-	if p.peek() != '{' {
+	if kind := p.decoder.PeekKind(); kind != '{' && kind != 0 { // 0 is a fault, which the next read reports
 		return invalidRequest(`headers must be an object, such as {"Idempotency-Key":"k"}`)
 	}
 	return p.eachMember(func(name []byte) error {
@@ -114,7 +111,8 @@ func (p *lineParser) readBody(field string) ([]byte, error) {
 	if err != nil || field == "body" {
 		return text, err
 	}
-	if p.scratch, err = base64.RawStdEncoding.AppendDecode(p.scratch[:0], bytes.TrimRight(text, "=\r\n")); err != nil {
+	p.scratch, err = base64.RawStdEncoding.AppendDecode(p.scratch[:0], bytes.TrimRight(text, "=\r\n"))
+	if err != nil {
 		return nil, invalidRequest("body_base64 is not standard base64: %v", err)
 	}
 	return text[:copy(text, p.scratch)], nil
@@ -122,138 +120,72 @@ func (p *lineParser) readBody(field string) ([]byte, error) {
 
 // eachMember reads an object. It calls readValue with each name, to read what follows it.
 func (p *lineParser) eachMember(readValue func(name []byte) error) error {
-	if p.skip("{"); p.skip("}") {
-		return nil
+	if _, err := p.decoder.ReadToken(); err != nil {
+		return syntaxError(err)
 	}
-	for {
-		if p.peek() != '"' {
-			return p.expected("a name in double quotes")
-		}
-		name, err := p.readString("a name")
+	for p.decoder.PeekKind() != '}' {
+		name, err := p.readValue()
 		if err != nil {
 			return err
 		}
-		if !p.skip(":") {
-			return p.expected("a colon")
+		name, err = unquote(name, new([]byte), "a name") // not in place: the decoder may read a name again
+		switch {
+		case err != nil:
+		case p.decoder.PeekKind() == 'n':
+			_, err = p.readValue()
+		default:
+			err = readValue(name)
 		}
-		if err := readValue(name); err != nil || p.skip("}") {
+		if err != nil {
 			return err
 		}
-		if !p.skip(",") {
-			return p.expected("a comma or a closing brace")
-		}
 	}
+	_, err := p.decoder.ReadToken()
+	return err
 }
 
 // readValue returns the next value, of any kind, as it is written.
 func (p *lineParser) readValue() ([]byte, error) {
-	if raw, isPlain := p.peekString(); isPlain {
-		p.at += len(raw)
-		return raw, nil
-	}
-	// Repeated names and lone surrogates are the upstream's to judge.
-	p.source = *bytes.NewBuffer(p.text[p.at:])
-	p.decoder.Reset(&p.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	value, err := p.decoder.ReadValue()
 	if err != nil {
-		return nil, p.syntaxError(err)
+		return nil, syntaxError(err)
 	}
-	p.at += len(value)
-	return p.text[p.at-len(value) : p.at : p.at], nil
+	end := int(p.decoder.InputOffset())
+	return p.text[end-len(value) : end : end], nil
 }
 
 // readString returns the text of the next value, which must be a string. It decodes
 // any escapes in place. what names the value in an error.
 func (p *lineParser) readString(what string) ([]byte, error) {
-	raw, isPlain := p.peekString()
-	switch next := p.peek(); {
-	case raw != nil:
-	case next == '"' || p.at == len(p.text):
-		return nil, p.syntaxError(io.ErrUnexpectedEOF)
+	raw, err := p.readValue()
+	switch {
+	case err != nil:
+		return nil, err
+	case raw[0] == '"':
+		text, err := unquote(raw, &p.scratch, what)
+		return raw[1:][:copy(raw[1:], text)], err
 	case what == "body":
 		return nil, invalidRequest(`body must be a string in double quotes; give any other JSON value as "json"`)
-	default:
-		return nil, invalidRequest("%s must be a string in double quotes", what)
 	}
-	text := raw[1 : len(raw)-1]
-	if !isPlain {
-		var err error
-		if p.scratch, err = jsontext.AppendUnquote(p.scratch[:0], raw); err != nil {
-			return nil, invalidRequest("%s is not a valid JSON string: %.100v", what, errors.Unwrap(err))
-		}
-		text = text[:copy(text, p.scratch)]
-	}
-	p.at += len(raw)
-	return text, nil
+	return nil, invalidRequest("%s must be a string in double quotes", what)
 }
 
-// peekString returns the next value with its quotes if it is a string, or else nil.
-// A plain string has no escape and no control character, so it needs no more checking.
-func (p *lineParser) peekString() (raw []byte, isPlain bool) {
-	if p.peek() != '"' {
-		return nil, false
+// unquote returns the text of a string that the decoder has checked. If it has escapes, that is in buffer.
+func unquote(raw []byte, buffer *[]byte, what string) (_ []byte, err error) {
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return raw[1 : len(raw)-1], nil
 	}
-	rest := p.text[p.at:]
-	for end := 1; ; {
-		n := bytes.IndexByte(rest[end:], '"')
-		if n < 0 {
-			return nil, false
-		}
-		end += n + 1
-		backslashes := 0
-		for rest[end-2-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 { // else the last of them escapes the quote
-			raw = rest[:end:end]
-			return raw, bytes.IndexByte(raw, '\\') < 0 && !hasControl(raw)
-		}
+	*buffer, err = jsontext.AppendUnquote((*buffer)[:0], raw)
+	if err != nil {
+		return nil, invalidRequest("%s is not a valid JSON string: %.100v", what, errors.Unwrap(err))
 	}
+	return *buffer, nil
 }
 
-// hasControl reports whether any byte is below a space. It looks at eight at a time:
-// subtracting a space from each sets the top bit of such a byte, which was clear.
-func hasControl(text []byte) bool {
-	const each = 0x0101010101010101
-	var borrowed uint64
-	for ; len(text) >= 8; text = text[8:] {
-		word := binary.LittleEndian.Uint64(text)
-		borrowed |= (word - ' '*each) &^ word
-	}
-	return borrowed&(0x80*each) != 0 || slices.ContainsFunc(text, func(b byte) bool { return b < ' ' })
-}
-
-// peek moves past any space, and returns the next byte, or 0 at the end.
-func (p *lineParser) peek() byte {
-	for ; p.at < len(p.text); p.at++ {
-		if b := p.text[p.at]; b != ' ' && b != '\t' && b != '\r' {
-			return b
-		}
-	}
-	return 0
-}
-
-// skip moves past the token if it comes next, and reports whether it did.
-func (p *lineParser) skip(token string) bool {
-	found := p.peek() == token[0] && bytes.HasPrefix(p.text[p.at:], []byte(token))
-	if found {
-		p.at += len(token)
-	}
-	return found
-}
-
-func (p *lineParser) expected(what string) error {
-	return p.syntaxError(errors.New("expected " + what))
-}
-
-// syntaxError explains a fault at p.at, or one that jsontext found in the value that starts there.
-func (p *lineParser) syntaxError(cause error) error {
-	if p.at == len(p.text) || errors.Is(cause, io.ErrUnexpectedEOF) {
+func syntaxError(err error) error {
+	fault, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
 		return invalidRequest("it ends before its JSON object does; write each job on one line")
 	}
-	offset := p.at
-	if inValue, ok := errors.AsType[*jsontext.SyntacticError](cause); ok {
-		offset, cause = offset+int(inValue.ByteOffset), inValue.Err
-	}
-	return invalidRequest("it is not valid JSON at byte %d: %.100v", offset+1, cause)
+	return invalidRequest("it is not valid JSON at byte %d: %.100v", fault.ByteOffset+1, fault.Err)
 }

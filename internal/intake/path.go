@@ -25,8 +25,11 @@ func CheckPath(path string) error {
 }
 
 // setUnparsedTarget gives the job a method and a path that no HTTP parser has checked.
-// Like an HTTP client, it percent-encodes what is not ASCII.
+// Like an HTTP client, it puts the method in capitals and percent-encodes what is not ASCII.
 func (d *Draft) setUnparsedTarget(method, path string) error {
+	if i := slices.IndexFunc(jobMethods, func(known string) bool { return is([]byte(method), known) }); i >= 0 {
+		method = jobMethods[i]
+	}
 	switch {
 	case !IsJobMethod(method):
 		return invalidRequest("the method must be POST, PUT, PATCH or DELETE, not %.20q", method)

@@ -135,15 +135,14 @@ func (s *server) warnOf(cfg *config.Config) {
 // start begins to deliver and hands the ports their real handlers.
 func (s *server) start(storage *storage) {
 	s.dispatcher = deliver.Start(deliver.Options{
-		Routes: s.routes, Store: storage.store, Endpoints: storage.endpoints, Priority: storage.priority, Logger: s.Logger,
+		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, Endpoints: storage.endpoints, Priority: storage.priority, Logger: s.Logger,
 	})
 	s.proxy = proxy.New(proxy.Options{
-		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, History: storage.history, Endpoints: storage.endpoints,
-		Guard: s.guard, Logger: s.Logger,
+		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, History: storage.history, Guard: s.guard, Logger: s.Logger,
 	})
 	api := admin.New(admin.Options{
 		Routes: s.routes, Store: storage.store, History: storage.history, StatsHistory: storage.stats, Endpoints: storage.endpoints,
-		Audit: storage.audit, Guard: s.guard, Metrics: s.Metrics, Logger: s.Logger, Reload: s.reload, Version: s.Version,
+		Acceptor: storage.acceptor, Audit: storage.audit, Guard: s.guard, Metrics: s.Metrics, Logger: s.Logger, Reload: s.reload, Version: s.Version,
 	})
 
 	serverRouter, adminRouter := s.newRouter(), s.newRouter()
@@ -164,7 +163,8 @@ func (s *server) start(storage *storage) {
 	if s.ports.inbound != nil {
 		r := s.newRouter()
 		inbound.New(inbound.Options{
-			Routes: s.routes, Store: storage.store, Logger: s.Logger,
+			Routes: s.routes, Acceptor: storage.acceptor, Logger: s.Logger,
+			Store: storage.store,
 		}).Register(r)
 		s.ports.inbound.serve(r.Handler)
 	}

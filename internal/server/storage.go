@@ -17,7 +17,6 @@ import (
 	"relay/internal/fleetrate"
 	"relay/internal/history"
 	"relay/internal/intake"
-	"relay/internal/job"
 	"relay/internal/priority"
 	"relay/internal/stats"
 	"relay/internal/store"
@@ -78,23 +77,21 @@ func openStorage(ctx context.Context, routes *upstream.Table, guard *auth.Guard,
 		return nil, err
 	}
 	s.closers = append(s.closers, s.store.Close)
+	set.NewGauge("relay_storage_max_bytes", func() float64 { return float64(routes.Config().Storage.MaxBytes) })
 
 	if s.audit, err = audit.Open(ctx, s.store, log); err != nil {
 		return nil, err
 	}
 	s.closers = append(s.closers, s.audit.Close)
 	s.acceptor = &intake.Acceptor{Routes: routes, Store: s.store, Audit: s.audit, Logger: log}
-	if s.endpoints, err = endpoint.Open(ctx, endpoint.Options{Store: s.store, Routes: routes, Metrics: set, Logger: log}); err != nil {
+	s.endpoints, err = endpoint.Open(ctx, endpoint.Options{Store: s.store, Acceptor: s.acceptor, Routes: routes, Metrics: set, Logger: log})
+	if err != nil {
 		return nil, err
 	}
 	s.atClose(s.endpoints.Close)
-	s.acceptor.Endpoints = s.endpoints
+	s.acceptor.Endpoints = s.endpoints // the sweeps, which have begun, address no job
 	if fleet, ok := s.store.(*postgres.Store); ok {
-		fleet.StartOutbox(func(j *job.Job, headers map[string]string) bool {
-			route := routes.Config().Routes[j.Route]
-			intake.Build(j, headers, route, s.endpoints)
-			return route != nil
-		})
+		fleet.StartOutbox(s.acceptor)
 		if err := guard.ShareSessions(ctx, s.store); err != nil {
 			return nil, err
 		}

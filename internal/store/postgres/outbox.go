@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -9,10 +10,17 @@ import (
 	"relay/internal/job"
 )
 
-// Builder completes a job that an app wrote with relay.send, and that has its ID, Route,
-// Method, Path and Body. It reports whether this relay has the route. It cannot refuse:
-// it marks a bad job as dead.
-type Builder func(j *job.Job, headers map[string]string) (hasRoute bool)
+// Acceptor is the part of intake.Acceptor that takes what apps write with relay.send.
+type Acceptor interface {
+	// Build completes a job that has its ID, Route, Method, Path and Body, and reports
+	// whether this relay has the route. It cannot refuse: it marks a bad job as dead.
+	// After an error the row is to be tried again.
+	Build(ctx context.Context, j *job.Job, headers map[string]string) (hasRoute bool, err error)
+	// CallbackOnEntry returns the callback to store with a job, or nil.
+	CallbackOnEntry(j *job.Job) *job.Job
+	// Count is told of each new job once it is stored.
+	Count(j *job.Job)
+}
 
 const (
 	// strangerWait is how long a relay leaves the rows of a route that it lacks to any
@@ -29,9 +37,9 @@ const (
 )
 
 // StartOutbox begins to drain the outbox, until Close. Call it once.
-func (s *Store) StartOutbox(build Builder) {
+func (s *Store) StartOutbox(acceptor Acceptor) {
 	s.running.Go(func() {
-		d := drainer{Store: s, build: build, strangers: map[string]time.Time{}}
+		d := drainer{Store: s, acceptor: acceptor, strangers: map[string]time.Time{}}
 		for s.receive(s.outboxWanted) {
 			for d.takeBatch() {
 			}
@@ -41,15 +49,16 @@ func (s *Store) StartOutbox(build Builder) {
 
 type drainer struct {
 	*Store
-	build     Builder
+	acceptor  Acceptor
 	strangers map[string]time.Time // when each route that this relay lacks was first met, since the outbox was last empty
 }
 
 // staged is a row of the outbox.
 type staged struct {
-	seq     int64
-	job     job.Job
-	headers map[string]string
+	seq      int64
+	job      job.Job
+	headers  map[string]string
+	callback *job.Job
 }
 
 func scanStaged(r pgx.CollectableRow) (*staged, error) {
@@ -81,7 +90,11 @@ func (d *drainer) takeBatch() bool {
 	var ready []*staged
 	for _, st := range rows {
 		route := st.job.Route
-		if hasRoute := d.build(&st.job, st.headers); !hasRoute && d.strangers[route].IsZero() {
+		hasRoute, err := d.acceptor.Build(d.life, &st.job, st.headers)
+		if err != nil {
+			return false // the rows stay, in order, for the next poll
+		}
+		if !hasRoute && d.strangers[route].IsZero() {
 			d.strangers[route], left = time.Now(), append(left, route)
 		}
 		if !slices.Contains(left, route) {
@@ -94,26 +107,40 @@ func (d *drainer) takeBatch() bool {
 	return err == nil
 }
 
-// accept stores the jobs and deletes their rows, in one transaction. It returns those
-// whose key was used for another request, marked as dead, to be stored next.
+// accept stores the jobs with their callbacks and deletes their rows, in one transaction. It
+// returns those whose key was used for another request, marked as dead, to be stored next.
 func (d *drainer) accept(rows []*staged) (reused []*staged, err error) {
 	batch, seqs := make([]*submission, len(rows)), make([]int64, len(rows))
+	callbacks, subjects := []row{}, []int{}
 	for i, st := range rows {
 		batch[i], _ = d.newSubmission([]*job.Job{&st.job}, job.Quota{})
 		seqs[i] = st.seq
+		st.callback = d.acceptor.CallbackOnEntry(&st.job)
+		if st.callback != nil {
+			callbacks, subjects = append(callbacks, d.newJobRow(st.callback)), append(subjects, i+1)
+		}
 	}
 	in := newIntake(batch)
 	verdicts, err := collect(d.life, d.Store, d.work, "drain the outbox", pgx.RowToStructByPos[verdict],
-		`SELECT * FROM accept_outbox($1, $2, $3, $4)`, in.jobs, in.arrivals, in.keys.rows, seqs)
+		`SELECT * FROM accept_outbox($1, $2, $3, $4, $5, $6)`, in.jobs, in.arrivals, in.keys.rows, seqs, callbacks, subjects)
 	if err != nil || len(verdicts) > 0 && verdicts[0].Verdict == "taken" {
 		return nil, err
 	}
-	err = d.answer(in, verdicts)
+	if err := d.answer(in, verdicts); err != nil {
+		return nil, err
+	}
 	for i, st := range rows {
-		if j := &st.job; batch[i].refusal != nil {
+		switch j := &st.job; {
+		case batch[i].refusal != nil:
 			j.Dedup, j.Due, j.DeadAt, j.DeathCause = job.Dedup{}, time.Time{}, time.Now(), keyReusedCause
 			reused = append(reused, st)
+		case !batch[i].receipts[0].Duplicate:
+			d.acceptor.Count(j)
+			if st.callback != nil {
+				d.acceptor.Count(st.callback)
+				d.due.announceJob(st.callback)
+			}
 		}
 	}
-	return reused, err
+	return reused, nil
 }

@@ -1,33 +1,42 @@
 package postgres_test
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
-	"math/rand/v2"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"relay/internal/config"
+	"relay/internal/endpoint"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/store"
+	"relay/internal/upstream"
 )
 
-// buildFor makes jobs as a relay does that has only the given route, or none.
-func buildFor(route *config.Route) func(*job.Job, map[string]string) bool {
-	return func(j *job.Job, headers map[string]string) bool {
-		if route == nil || route.Name != j.Route {
-			intake.Build(j, headers, nil, nil)
-			return false
-		}
-		intake.Build(j, headers, route, nil)
-		return true
-	}
+// acceptorOn is that of a relay whose routes are "mail" and, with endpoints, "hooks".
+func acceptorOn(t *testing.T, s store.Store) *intake.Acceptor {
+	t.Helper()
+	path, set := filepath.Join(t.TempDir(), "relay.toml"), metrics.NewSet()
+	must(t, os.WriteFile(path, []byte("[routes.mail]\nurl = 'http://mail.invalid'\n[routes.hooks]\nendpoints = true"), 0o600))
+	cfg, err := config.Load(path)
+	must(t, err)
+	a := &intake.Acceptor{Routes: upstream.NewTable(cfg, set, "test"), Store: s}
+	a.Endpoints, err = endpoint.Open(t.Context(), endpoint.Options{Store: s, Acceptor: a, Routes: a.Routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	t.Cleanup(a.Endpoints.Close)
+	return a
 }
-
-var mailRoute = &config.Route{Name: "mail", DedupWindow: time.Hour}
 
 type sendCase struct {
 	method, path string
@@ -62,31 +71,13 @@ func sendCases() (cases []sendCase) {
 			time.Now().Add(job.MaxDelay-time.Hour).In(time.FixedZone("", 9*3600)).Format(time.RFC3339),
 			time.Now().Add(job.MaxDelay+time.Hour).In(time.FixedZone("", -9*3600)).Format(time.RFC3339))
 	}
-	random := rand.New(rand.NewPCG(3, 4))
-	for _, control := range []string{"Delay-Ms", "Deliver-At", "Expires-At", "Order-Key", "Idempotency-Key", "On-Failure", "Tenant", "Ordering-Key"} {
-		for range 25 {
-			name := []byte(control)
-			for range 1 + random.IntN(3) {
-				switch i := random.IntN(len(name) - 1); random.IntN(3) {
-				case 0:
-					name[i] = "aez_-"[random.IntN(5)]
-				case 1:
-					name[i], name[i+1] = name[i+1], name[i]
-				default:
-					name = append(name[:i], name[i+1:]...)
-				}
-			}
-			header("X-Relay-"+string(name), "v")
-		}
-	}
 	return cases
 }
 
 func TestSendRaisesOnWhatIntakeRefuses(t *testing.T) {
 	t.Parallel()
 	o := options(t)
-	open(t, o)
-	conn := connect(t, o)
+	acceptor, conn := acceptorOn(t, open(t, o)), connect(t, o)
 	raises := func(sql string, args ...any) bool {
 		_, err := conn.Exec(t.Context(), sql, args...)
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || refusal.Code != "22023") {
@@ -95,13 +86,17 @@ func TestSendRaisesOnWhatIntakeRefuses(t *testing.T) {
 		return err != nil
 	}
 	for _, c := range sendCases() {
-		j := &job.Job{ID: job.NewID(time.Now()), Route: "mail", Request: job.Request{Method: c.method, Path: c.path}}
-		intake.Build(j, c.headers, mailRoute, nil)
-		if got := raises(`SELECT send('mail', '', $1, $2, $3)`, c.headers, c.path, c.method); got != (j.DeathCause != "") {
-			t.Errorf("%.100q: raises is %v, and intake says %q", c, got, j.DeathCause)
+		line, err := json.Marshal(map[string]any{"method": c.method, "path": c.path, "headers": c.headers})
+		must(t, err)
+		refusal := acceptor.ReadBatch(t.Context(), acceptor.Routes.Route("mail").Route, new(intake.Batch), line, time.Now())
+		if got := raises(`SELECT send('mail', '', $1, $2, $3)`, c.headers, c.path, c.method); got != (refusal != nil) {
+			t.Errorf("%.100q: raises is %v, and intake says %v", c, got, refusal)
 		}
 	}
-	for _, args := range []string{`NULL, ''`, `'', ''`, `'a/b', ''`, `E'mail\n', ''`, `'mail', NULL`, `'mail', '', '[]'`, `'mail', '', '{"a":1}'`, `'mail', '', '{"a":null}'`} {
+	if raises(`SELECT send('mail', '', jsonb_build_object('X-Relay-Tenant', NULL))`) {
+		t.Error("a header that is null is not taken as absent")
+	}
+	for _, args := range []string{`NULL, ''`, `'', ''`, `'a/b', ''`, `E'mail\n', ''`, `'mail', NULL`, `'mail', '', '[]'`, `'mail', '', '{"a":1}'`} {
 		if !raises(`SELECT send(` + args + `)`) {
 			t.Errorf("send(%s) did not raise", args)
 		}
@@ -113,7 +108,7 @@ func TestOneTransactionsJobsKeepTheirOrderAcrossRelays(t *testing.T) {
 	o := options(t)
 	fleet, conn := openFleet(t, o, 3), connect(t, o)
 	for _, s := range fleet {
-		s.StartOutbox(buildFor(mailRoute))
+		s.StartOutbox(acceptorOn(t, s))
 	}
 	ids := queryOne[[]string](t, conn, `SELECT array_agg(send('mail', n::text) ORDER BY n) FROM generate_series(0, 999) n`)
 	eventually(t, "the outbox to drain", func() bool { return statsOf(t, fleet[0]).Due == len(ids) })
@@ -133,7 +128,7 @@ func TestTheOutboxRefusesNothingAfterACommit(t *testing.T) {
 	t.Parallel()
 	o := options(t)
 	s, conn := open(t, o), connect(t, o)
-	s.StartOutbox(buildFor(mailRoute))
+	s.StartOutbox(acceptorOn(t, s))
 	ids := queryOne[[]string](t, conn, `SELECT ARRAY[
 		send('unknown', 'a'), send('mail', 'a', key), send('mail', 'a', key), send('mail', 'b', key)] FROM to_jsonb('{"Idempotency-Key":"k"}'::json) key`)
 	eventually(t, "the outbox to drain", func() bool { return queryOne[int](t, conn, `SELECT count(*) FROM outbox`) == 0 })
@@ -149,5 +144,36 @@ func TestTheOutboxRefusesNothingAfterACommit(t *testing.T) {
 		if got != want {
 			t.Errorf("job %d is %q, want %q", i, got, want)
 		}
+	}
+}
+
+// failingRefresh fails as many calls of Refresh as it has failures left.
+type failingRefresh struct {
+	store.Store
+	failures atomic.Int64
+}
+
+func (s *failingRefresh) Refresh(ctx context.Context) error {
+	if s.failures.Add(-1) >= 0 {
+		return job.ErrUnavailable
+	}
+	return s.Store.Refresh(ctx)
+}
+
+func TestAnOutboxRowIsTriedAgainAfterAnErrorOfTheDatabase(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	s, conn := open(t, o), connect(t, o)
+	failing := &failingRefresh{Store: s}
+	acceptor := acceptorOn(t, failing)
+	failing.failures.Store(1)
+	s.StartOutbox(acceptor)
+	id, err := job.ParseID(queryOne[string](t, conn, `SELECT send('hooks', '', '{"X-Relay-Endpoint":"none"}')`))
+	must(t, err)
+	eventually(t, "the outbox to drain", func() bool { return queryOne[int](t, conn, `SELECT count(*) FROM outbox`) == 0 })
+	j, err := s.Get(t.Context(), id)
+	must(t, err)
+	if !strings.Contains(j.DeathCause, `no endpoint "none"`) {
+		t.Errorf("the job was judged without the database's answer: %q", j.DeathCause)
 	}
 }

@@ -59,8 +59,8 @@ func TestCLISubmitReadsFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	wantExit(t, r.CLIWithInput(strings.Join(orderedLines(4), "\n"), "submit", "mail", "-"), 0, "Submitted 4 jobs, 3 duplicates")
 	wantExit(t, r.CLIWithInput("\n", "submit", "mail", "-"), 0, "Submitted 0 jobs")
-	for _, utf16 := range []string{"\xff\xfe{\x00}\x00", "\xfe\xff\x00{\x00}", "{\x00}\x00\n\x00"} {
-		wantExit(t, r.CLIWithInput(utf16, "submit", "mail", "-"), 1, "UTF-16")
+	for _, utf16 := range []string{"\xff\xfe{\x00}\x00", "\xfe\xff\x00{\x00}"} {
+		wantExit(t, r.CLIWithInput(utf16, "submit", "mail", "-"), 0, "Submitted 1 job")
 	}
 	wantExit(t, r.CLI("submit", "mail", file+".missing"), 1, "no such file")
 	wantExit(t, r.CLI("submit", "mail", t.TempDir()), 1, "is a directory")

@@ -36,7 +36,7 @@ func TestAnAppSendsJobsInItsOwnTransactions(t *testing.T) {
 	psql(db.URL, `GRANT EXECUTE ON FUNCTION relay.send TO app`)
 	refused(`SELECT * FROM relay.outbox`, "permission denied")
 	refused(`SELECT * FROM relay.payloads`, "permission denied")
-	refused(`SELECT relay.send('emails', 'x', '{"X-Relay-Delay":"5"}')`, "did you mean X-Relay-Delay-Ms?")
+	refused(`SELECT relay.send('emails', 'x', '{"X-Relay-Delay":"5"}')`, "it knows Delay-Ms, ")
 
 	open, err := pgx.Connect(t.Context(), app)
 	if err != nil {

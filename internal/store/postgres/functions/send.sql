@@ -23,35 +23,6 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'relay.send: ' || why;
 END $$;
 
--- Says whether a slip of the hand, one for each four letters, turns known into typed.
-CREATE OR REPLACE FUNCTION is_near(typed text, known text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    -- d[i + 1][j + 1] counts the edits between the first i letters of typed and the first j of known.
-    d integer[] := array_fill(0, ARRAY[length(typed) + 1, length(known) + 1]);
-BEGIN
-    FOR i IN 0 .. length(typed) LOOP
-        FOR j IN 0 .. length(known) LOOP
-            d[i + 1][j + 1] := CASE WHEN i = 0 OR j = 0 THEN i + j ELSE least(
-                d[i][j + 1] + 1, d[i + 1][j] + 1, d[i][j] + (substr(typed, i, 1) <> substr(known, j, 1))::integer,
-                CASE WHEN substr(typed, i - 1, 2) = reverse(substr(known, j - 1, 2)) THEN d[i - 1][j - 1] + 1 END) END;
-        END LOOP;
-    END LOOP;
-    RETURN d[length(typed) + 1][length(known) + 1] <= length(known) / 4;
-END $$;
-
--- Returns the control that an unknown name, in lower case, was probably meant to be.
-CREATE OR REPLACE FUNCTION nearest_control(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT control
-    FROM unnest('{Delay-Ms,Deliver-At,Expires-At,Order-Key,Idempotency-Key,On-Failure,Tenant,Endpoint,Event}'::text[]) WITH ORDINALITY c (control, n),
-        string_to_array(lower(control COLLATE "C"), '-') known, array_remove(regexp_split_to_array(name, '[-_]'), '') typed
-    WHERE CASE WHEN length(name) <= 64 AND cardinality(typed) > 0 THEN
-        typed[1] = known[1]
-        OR cardinality(typed) = 1 AND is_near(typed[1], known[1])
-        OR is_near(array_to_string(typed, ''), array_to_string(known, ''))
-        OR starts_with(typed[1], known[1]) AND cardinality(known) > 1 AND typed[2:] = known[2:] END
-    ORDER BY n LIMIT 1
-$$;
-
 -- Reads an RFC 3339 time, or returns null. A cast would take other forms too, in the session's time zone.
 CREATE OR REPLACE FUNCTION parse_time(value text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -85,7 +56,8 @@ BEGIN
     WHEN 'idempotency-key', 'request-id', 'attempt' THEN
         RETURN NULL;
     ELSE
-        RETURN 'relay has no such header; did you mean X-Relay-' || nearest_control(name) || '?';
+        RETURN 'relay has no such header; after X-Relay- it knows '
+            || 'Delay-Ms, Deliver-At, Expires-At, Order-Key, Idempotency-Key, On-Failure, Tenant, Endpoint, Event';
     END CASE;
 END $$;
 
@@ -141,9 +113,9 @@ DECLARE
     at     timestamptz := clock_timestamp();
     job_id text := new_job_id(at);
 BEGIN
-    headers := coalesce(headers, '{}');
+    headers := jsonb_strip_nulls(coalesce(nullif(headers, 'null'), '{}'));
     path := coalesce(path, '');
-    method := coalesce(method, 'POST');
+    method := upper(coalesce(method, 'POST') COLLATE "C");
     IF route IS NULL OR route COLLATE "C" !~ '^[-_0-9A-Za-z]{1,128}$' THEN
         PERFORM refuse('route must be a route''s name: 1 to 128 letters, digits, - and _');
     ELSIF body IS NULL THEN
