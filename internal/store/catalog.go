@@ -14,13 +14,16 @@ import (
 type Catalog interface {
 	// Get returns a job, or job.ErrNotFound.
 	Get(ctx context.Context, id job.ID) (*Stored, error)
+	// Peek is Get in little memory. A job whose body has more than SmallBodyBytes may
+	// come without its header and body, and with its path masked.
+	Peek(ctx context.Context, id job.ID) (j *Stored, bodyBytes int, err error)
 	// Await blocks until the job has finished or died, or ctx ends. It returns nil at
 	// once for a job that has, or that the store does not hold.
 	Await(ctx context.Context, id job.ID) error
 	// Response opens the response that is kept with a job, or returns job.ErrNotKept.
 	Response(ctx context.Context, id job.ID) (*ResponseStream, error)
 
-	// List returns one page of the jobs that f picks. It may cut their bodies at PreviewBytes.
+	// List returns one page of the jobs that f picks. It may leave out their headers, and cut their bodies at PreviewBytes.
 	List(ctx context.Context, f job.Filter, p job.Page) (Listing, error)
 	// Scan yields an entry for each selected job, in any order, without holding up
 	// other calls. With a Limit it may yield more, so long as the oldest are among them.

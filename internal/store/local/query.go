@@ -63,13 +63,13 @@ func (s *Store) List(ctx context.Context, f job.Filter, page job.Page) (store.Li
 	ids, found := pager.Result()
 	listing := store.Listing{Total: found.Total, More: found.More}
 	for _, id := range ids {
-		j, err := s.Get(ctx, id)
+		j, _, err := s.Peek(ctx, id)
 		if err != nil && !errors.Is(err, job.ErrNotFound) {
 			return store.Listing{}, err
 		}
 		if err == nil && f.AllowsStatus(j.Status) {
-			// Copies, so that a page of large jobs does not hold them whole.
-			j.Header, j.Body = slices.Clone(j.Header), slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
+			// A copy, so that a page does not hold its jobs' records whole.
+			j.Header, j.Body = nil, slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
 			listing.Jobs = append(listing.Jobs, j)
 		}
 	}

@@ -69,7 +69,7 @@ func (s *Store) newScan(sel job.Selection) *scan {
 	q := &scan{Store: s, filter: *f, ids: sel.IDs, keyHash: scheduler.Hash(f.Key), traceHash: scheduler.Hash(f.TraceID)}
 	q.areas[inQueue] = slices.ContainsFunc([]job.Status{job.Queued, job.Delivering, job.Retrying}, f.AllowsStatus)
 	q.areas[inDLQ], q.areas[inKept] = f.AllowsStatus(job.Dead), f.AllowsStatus(job.Delivered)
-	f.Tenant, f.Endpoint = "", ""
+	f.Tenant, f.NoTenant, f.Endpoint = "", false, ""
 	q.readsJobs = f.NeedsJob()
 
 	s.mu.Lock()
@@ -131,7 +131,7 @@ func (q *scan) allows(slot scheduler.Slot, e *scheduler.Entry) bool {
 		return false
 	}
 	p := q.sched.Partition(e)
-	return (f.Tenant == "" || f.Tenant == p.Tenant) && (f.Endpoint == "" || f.Endpoint == p.Endpoint) &&
+	return (f.Tenant == "" || f.Tenant == p.Tenant) && (!f.NoTenant || p.Tenant == "") && (f.Endpoint == "" || f.Endpoint == p.Endpoint) &&
 		f.Allows(job.Facts{ID: e.ID, Route: p.Route, Status: e.Status(), StatusCode: int(e.StatusCode), DeadAtMs: e.AtMs})
 }
 
@@ -187,8 +187,8 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 			continue
 		}
 		w.steps.Did(int(c.Size))
-		it, err := w.follow(c)
-		if err == nil && w.filter.Matches(it.Job) {
+		matches, err := w.matchesWhole(ctx, c)
+		if matches {
 			w.matches = append(w.matches, c.Entry)
 		} else if errors.Is(err, job.ErrNotFound) {
 			err = nil
@@ -214,8 +214,10 @@ func (w *searcher) follow(c *candidate) (item, error) {
 func (w *searcher) searchInBulk(area scheduler.Area) {
 	w.single, w.positions = w.single[:0], w.positions[:0]
 	for i := range w.found {
+		c := &w.found[i]
+		needsResponse := w.filter.Text != "" && c.entry.Addition.Size > 0
 		// A large job is left to load too, between two of which a search can be stopped.
-		if c := &w.found[i]; c.entry.Area() == area && c.Size == c.entry.Record.Size && c.Size < maxPooledBytes {
+		if c.entry.Area() == area && !needsResponse && c.Size == c.entry.Record.Size && c.Size < maxPooledBytes {
 			w.single = append(w.single, c)
 		}
 	}
@@ -229,7 +231,7 @@ func (w *searcher) searchInBulk(area scheduler.Area) {
 		if rec.decode(payload) != nil || rec.open(w.Keys, &w.plain) != nil {
 			return
 		}
-		if w.sieve.MayMatch(rec.id, rec.content) {
+		if w.sieve.Passes(rec.id, rec.orderKey, rec.header, rec.content) {
 			it, err := rec.item()
 			if err != nil {
 				return

@@ -32,7 +32,7 @@ func (s *Store) List(ctx context.Context, f job.Filter, p job.Page) (list store.
 		if err != nil {
 			return nil, err
 		}
-		j.Body = slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
+		j.Header, j.Body = nil, slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
 		return j.shown(), nil
 	}, `SELECT job.* FROM unnest($1::text[]) page (id), LATERAL (`+briefJobs+` WHERE id = page.id LIMIT 1) job`, ids)
 	return list, err
@@ -71,9 +71,6 @@ func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*
 	// Only a row that version 1 wrote needs its header, for the idempotency key.
 	query := `SELECT ` + jobColumns + `, NULL::bytea,
 		CASE WHEN attributes IS NULL THEN (SELECT header FROM payloads p WHERE p.id = j.id) END, NULL::bytea, false FROM jobs j`
-	if f.Text != "" {
-		query = `SELECT ` + jobColumns + `, path, header, body, false FROM jobs LEFT JOIN payloads USING (id)`
-	}
 	// Searches that no index serves leave one connection for all other reads.
 	if f.Key == "" {
 		select {
@@ -82,6 +79,9 @@ func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*
 		case <-ctx.Done():
 			return abandoned(ctx)
 		}
+	}
+	if f.Text != "" {
+		return s.searchText(ctx, f, w, yield)
 	}
 	return s.each(ctx, s.browse, "search", func(r pgx.CollectableRow) error {
 		j, err := s.scanJob(r)
