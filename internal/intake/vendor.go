@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"relay/internal/audit"
@@ -18,6 +19,9 @@ const vendorReplayInterval = time.Minute
 // job is dead replays that job: it is what a vendor's "resend" button is pressed for.
 func (a *Acceptor) Receive(ctx context.Context, route *upstream.Route, event *[1]*job.Job) (job.Receipt, error) {
 	receipts, err := a.Accept(ctx, route, event[:])
+	if errors.Is(err, job.ErrQuota) { // its text names tenants, which are not a vendor's to know
+		err = fmt.Errorf("%w: there is no room for the event, and relay's log says why; send it again later", job.ErrQuota)
+	}
 	if err != nil {
 		return job.Receipt{}, err
 	}
