@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -37,6 +38,9 @@ func (a *Admin) erase(ctx context.Context, c *fasthttp.RequestCtx) error {
 	// The route is not checked: one that has left the configuration may still be in the request log.
 	eraser := dlq.Eraser{Store: a.opts.Store, Log: a.opts.History}
 	task.stage("finding the requests")
+	if !b.dryRun && b.Limit == 0 {
+		a.opts.History.EraseCalls(b.Selection)
+	}
 	ctx = context.WithoutCancel(ctx) // millions of requests take as long as they take
 	entries, err := whileCallerWaits(ctx, c, func(ctx context.Context) ([]store.Entry, error) { return eraser.Select(ctx, b.Selection) })
 	if err != nil {
@@ -50,32 +54,47 @@ func (a *Admin) erase(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return reply(c, preview)
 	}
 
-	count, err := eraser.Erase(ctx, entries, task.stage("removing the requests and their callbacks"))
+	count, err := eraser.Erase(ctx, b.Selection, entries, task.stage("removing the requests and their callbacks"))
 	// Even with nothing to remove the logs are rewritten, so that a repeat completes an interrupted call.
 	if err == nil {
-		err = a.opts.History.Rewrite(ctx, task.stage("rewriting the request log"))
-	}
-	if err == nil {
-		err = a.opts.Store.Scrub(ctx, task.stage("rewriting the jobs"))
+		err = a.scrub(ctx, task)
 	}
 	if err := a.replyBulk(c, &b, "erase", bulkReply{Status: "erased", Count: count}, err); err != nil {
 		return err
 	}
-	return reply(c, object{"status": "erased", "count": count, "not_covered": a.notCovered()})
+	return reply(c, object{"status": "erased", "count": count, "not_covered": a.notCovered(a.hasEndpoints())})
 }
 
-// notCovered names the places that may still hold what was erased.
-func (a *Admin) notCovered() (places []string) {
+// scrub rewrites the store first, since on a full disk that is what makes room.
+func (a *Admin) scrub(ctx context.Context, task *upkeepTask) error {
+	err := a.opts.Store.Scrub(ctx, task.stage("rewriting the jobs"))
+	if err == nil {
+		err = a.opts.History.Rewrite(ctx, task.stage("rewriting the request log"))
+	}
+	if err != nil {
+		return fmt.Errorf("their bytes may still be on the disk: %w", err)
+	}
+	return nil
+}
+
+func (a *Admin) hasEndpoints() bool {
+	for _, route := range a.opts.Routes.Config().Routes {
+		if route.Endpoints != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// notCovered names the places that may still hold what was erased, or hold it as it was before a rekeying.
+func (a *Admin) notCovered(endpoints bool) (places []string) {
 	cfg := a.opts.Routes.Config()
 	if damaged, _ := fs.Glob(os.DirFS(cfg.Storage.Dir), "*/damaged/*"); len(damaged) > 0 {
 		places = append(places, "damaged/")
 	}
 	places = append(places, "backups")
-	for _, route := range cfg.Routes {
-		if route.Endpoints != nil {
-			places = append(places, "endpoints")
-			break
-		}
+	if endpoints {
+		places = append(places, "endpoints")
 	}
 	if cfg.Storage.PostgresURL != "" {
 		places = append(places, "PostgreSQL's own files", "other relays' request logs")
@@ -97,7 +116,7 @@ func (a *Admin) rekey(ctx context.Context, c *fasthttp.RequestCtx) error {
 	if err := a.opts.Store.Rekey(ctx, task.stage("rewriting the jobs")); err != nil {
 		return err
 	}
-	return reply(c, object{"status": "rekeyed"})
+	return reply(c, object{"status": "rekeyed", "not_covered": a.notCovered(false)})
 }
 
 // listUpkeep shows how far the caller's erasures and rekeyings have got.

@@ -1,9 +1,8 @@
 package dlq
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -49,116 +48,84 @@ func (e Eraser) Select(ctx context.Context, s job.Selection) ([]store.Entry, err
 	return found.oldest(s.Limit), nil
 }
 
-// Erase removes requests that Select returned, and the callbacks about them. It
-// counts the former, even with an error.
-func (e Eraser) Erase(ctx context.Context, entries []store.Entry, report store.Report) (erased int, err error) {
-	if len(entries) == 0 {
-		return 0, nil
-	}
+// Erase removes the requests that Select returned for s, and the callbacks about them
+// or about any others that s would pick. It counts the former, even with an error.
+// Like Cancel, it takes the newest first.
+func (e Eraser) Erase(ctx context.Context, s job.Selection, entries []store.Entry, report store.Report) (int, error) {
+	start, isSubject := time.Now(), subjects(s, store.IDs(entries))
 	release, err := e.Store.HoldBack(ctx, entries)
 	if err != nil {
 		return 0, err
 	}
 	defer release()
-	// The callbacks go first: once a job is gone, a repeat of an interrupted call could not find them.
-	start, subjects := time.Now(), setOf(idsOf(entries))
-	if err := e.eraseCallbacks(ctx, subjects, entries[0].ID.Time()); err != nil {
+
+	// The callbacks go first: once a job is gone, a repeat of an interrupted call might not find them.
+	if err := e.eraseCallbacks(ctx, time.Time{}, isSubject); err != nil {
 		return 0, err
 	}
-	for rest := entries; len(rest) > 0; {
-		batch := firstBatch(rest)
-		if err := e.remove(ctx, batch); err != nil {
-			return erased, err
-		}
-		erased, rest = erased+len(batch), rest[len(batch):]
-		report(int64(erased), int64(len(entries)))
+	slices.Reverse(entries)
+	removed := 0
+	erased, err := action(func(batch []store.Entry) (int, error) {
+		n, err := e.remove(ctx, batch)
+		removed += n
+		report(int64(removed), int64(len(entries)))
+		return n, err
+	}).on(ctx, entries)
+	if err != nil || erased == 0 {
+		return erased, err
 	}
-	return erased, e.eraseCallbacks(ctx, subjects, start) // of the jobs that ended meanwhile
+	return erased, e.eraseCallbacks(ctx, start.Add(-clockSkew), isSubject) // of the jobs that ended meanwhile
 }
 
-// eraseCallbacks removes those that were made since a time, about the subjects.
-func (e Eraser) eraseCallbacks(ctx context.Context, subjects map[job.ID]bool, since time.Time) error {
+// subjects returns the test of whether an erasure covers what a callback reports on.
+// selected is sorted.
+//
+// A callback can outlive its job, so the selection is also tried on what the callback
+// says of it. That tells nothing if it asks about what may have changed since, such
+// as a status, or for only the oldest.
+func subjects(s job.Selection, selected []job.ID) func(*job.Job) bool {
+	lasting := job.Filter{
+		Route: s.Route, Routes: s.Routes, ResponseRoutes: s.ResponseRoutes, Since: s.Since, Until: s.Until,
+		Tenant: s.Tenant, Endpoint: s.Endpoint, Key: s.Key, TraceID: s.TraceID,
+	}
+	tells, wanted := s.Filter == lasting && s.Limit == 0, setOf(s.IDs)
+	return func(j *job.Job) bool {
+		subject := j.Reported()
+		if subject == nil {
+			return false
+		}
+		if _, isSelected := slices.BinarySearchFunc(selected, subject.ID, job.ID.Compare); isSelected {
+			return true
+		}
+		made := cmp.Or(subject.ID, j.ID) // an endpoint has no such id
+		return tells && (s.IDs == nil || wanted[subject.ID]) && s.Allows(job.Facts{ID: made, Route: subject.Route}) && s.Matches(subject)
+	}
+}
+
+// eraseCallbacks removes those that were made since a time, and that pick accepts.
+func (e Eraser) eraseCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool) error {
 	var found collector
-	s := job.Selection{Filter: job.Filter{Since: since.Add(-clockSkew)}}
-	if err := e.Store.Scan(ctx, s, found.add); err != nil {
+	if err := e.Store.ScanCallbacks(ctx, since, pick, found.add); err != nil {
 		return err
 	}
-	var callbacks []store.Entry
-	note := func(j *job.Job) {
-		if subjects[subjectOf(j)] {
-			callbacks = append(callbacks, store.Entry{ID: j.ID, Route: j.Route})
+	if err := e.Log.Scan(ctx, job.Filter{Since: since}, func(j *job.Job) {
+		if pick(j) {
+			found.add(store.Entry{ID: j.ID, Route: j.Route})
 		}
-	}
-	for later := found.oldest(0); len(later) > 0; {
-		batch := firstBatch(later)
-		jobs, err := e.load(ctx, batch)
-		if err != nil {
-			return err
-		}
-		for _, j := range jobs {
-			note(&j.Job)
-		}
-		later = later[len(batch):]
-	}
-	if err := e.Log.Scan(ctx, s.Filter, note); err != nil {
+	}); err != nil {
 		return err
 	}
-	for batch := range slices.Chunk(callbacks, batchJobs) {
-		if err := e.remove(ctx, batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// load is Load, but also returns the jobs that have moved since they were found.
-func (e Eraser) load(ctx context.Context, batch []store.Entry) ([]*store.Stored, error) {
-	jobs, err := e.Store.Load(ctx, batch)
-	if err != nil || len(jobs) == len(batch) {
-		return jobs, err
-	}
-	loaded := map[job.ID]bool{}
-	for _, j := range jobs {
-		loaded[j.ID] = true
-	}
-	for _, entry := range batch {
-		if loaded[entry.ID] {
-			continue
-		}
-		if j, err := e.Store.Get(ctx, entry.ID); err == nil {
-			jobs = append(jobs, j)
-		} else if !errors.Is(err, job.ErrNotFound) {
-			return nil, err
-		}
-	}
-	return jobs, nil
-}
-
-func (e Eraser) remove(ctx context.Context, batch []store.Entry) error {
-	_, err := e.Store.Erase(ctx, batch)
-	if err == nil {
-		e.Log.Forget(idsOf(batch))
-	}
+	_, err := holdingBack(ctx, e.Store, found.oldest(0), func(batch []store.Entry) (int, error) { return e.remove(ctx, batch) })
 	return err
 }
 
-// subjectOf returns the id of the job that a callback is about, or the zero id. A
-// callback stored by an older relay names it only at the start of its body.
-func subjectOf(j *job.Job) job.ID {
-	if rest, isRecord := bytes.CutPrefix(j.Body, []byte(`{"id":"`)); j.IsCallback && j.Subject.IsZero() && isRecord {
-		text, _, _ := bytes.Cut(rest, []byte(`"`))
-		id, _ := job.ParseID(string(text))
-		return id
+// remove counts all of a batch unless it fails, since some may be only in the request log.
+func (e Eraser) remove(ctx context.Context, batch []store.Entry) (int, error) {
+	if n, err := e.Store.Erase(ctx, batch); err != nil {
+		return n, err
 	}
-	return j.Subject
-}
-
-func idsOf(entries []store.Entry) []job.ID {
-	ids := make([]job.ID, len(entries))
-	for i, e := range entries {
-		ids[i] = e.ID
-	}
-	return ids
+	e.Log.Forget(store.IDs(batch))
+	return len(batch), nil
 }
 
 func setOf(ids []job.ID) map[job.ID]bool {

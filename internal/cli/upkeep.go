@@ -27,11 +27,7 @@ After an interruption, run it again.`,
 	return bulkAction{
 		path: "/api/v1/erase", verb: "erase", doing: "Erasing", status: "erased", jobs: allRequests, evenForNone: true,
 		done: func(reply bulkReply) string {
-			text := "Erased " + counted(reply.Count, "request") + "."
-			if len(reply.NotCovered) > 0 {
-				text += "\nThat does not cover:\n  " + strings.Join(reply.NotCovered, "\n  ")
-			}
-			return text
+			return "Erased " + counted(reply.Count, "request") + "." + notCovered(reply)
 		},
 	}.deleteAll(cmd)
 }
@@ -42,21 +38,30 @@ func newRekeyCommand() *cobra.Command {
 		Short: "Rewrite all that is stored under the first encryption key",
 		Long: `Have the running relay rewrite whatever is in clear, or under an older key, with the
 first of the storage.encryption_keys that it was started with. Jobs flow meanwhile.
+At the end it names the places that it does not reach.
 After an interruption, run it again. In a fleet, run it on each relay.`,
 		Example: "  relay rekey",
 		Args:    cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-			raw, err := c.postWithProgress(cmd, "/api/v1/rekey", nil, &object{}, func(ctx context.Context) string {
+			var reply bulkReply
+			raw, err := c.postWithProgress(cmd, "/api/v1/rekey", nil, &reply, func(ctx context.Context) string {
 				return "Rekeying" + c.upkeepProgress(ctx, "rekey")
 			})
 			if err != nil {
 				return err
 			}
 			return show(cmd, raw, func(w io.Writer) {
-				fmt.Fprintln(w, "Rekeyed. This relay needs no key but the first; backups and other relays' request logs still may.")
+				fmt.Fprintln(w, "Rekeyed. This relay needs no key but the first."+notCovered(reply))
 			})
 		}),
 	}
+}
+
+func notCovered(reply bulkReply) string {
+	if len(reply.NotCovered) == 0 {
+		return ""
+	}
+	return "\nThat does not cover:\n  " + strings.Join(reply.NotCovered, "\n  ")
 }
 
 // upkeepProgress says how far the server has got with an action, such as ": the request log, 40%".

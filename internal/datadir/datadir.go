@@ -18,11 +18,12 @@ import (
 )
 
 // Format is the version of the folder's layout and of the logs in it.
-const Format = 2
+const Format = 3
 
 const (
 	// FormatFile is the name of the file that says which format a folder has.
 	FormatFile = "FORMAT"
+	tempPrefix = "TEMP-"
 	formatLine = "relay data format %d\n"
 )
 
@@ -55,11 +56,26 @@ func Open(dir string) (*Folder, error) {
 	if err = f.checkFormat(); errors.Is(err, fs.ErrNotExist) {
 		err = wal.Disk(nil).WriteFile(f.Path(FormatFile), fmt.Appendf(nil, formatLine, Format))
 	}
+	if err == nil {
+		err = f.removeTemps()
+	}
 	if err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
+}
+
+// MakeTemp makes a directory in the folder, and returns its path. If a crash keeps the
+// caller from removing it, the next Open does.
+func (f *Folder) MakeTemp() (string, error) { return os.MkdirTemp(f.dir, tempPrefix) }
+
+func (f *Folder) removeTemps() error {
+	names, err := fs.Glob(os.DirFS(f.dir), tempPrefix+"*")
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(f.Path(name)))
+	}
+	return err
 }
 
 // OpenReadOnly keeps any relay out of an existing data folder, and changes nothing in it.

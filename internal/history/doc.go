@@ -8,7 +8,7 @@
 // readable from memory. Open fails only for files from a newer version, or under
 // an encryption key that it lacks.
 //
-// # Format 2
+// # Format 3
 //
 // The records form one stream of bytes, cut into segment files. A file is named
 // for the stream position of its first record, as 16 hex digits and ".log".
@@ -29,5 +29,5 @@
 // In an encrypted record, mode is "sealed", and the rest of the payload is a value
 // of package crypt, owned by the id, that holds the fields from the real mode on.
 //
-// Format 1 is the same without attributes or encryption, so one decoder reads both.
+// Format 2 has fewer attributes, and format 1 none and no encryption, so one decoder reads all.
 package history

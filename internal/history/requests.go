@@ -45,6 +45,11 @@ func (r Requests) List(ctx context.Context, f job.Filter, p job.Page) (job.Listi
 	both := len(items)
 	items = slices.CompactFunc(items, func(a, b job.Record) bool { return a.ID == b.ID })
 	both -= len(items)
+	if stored.More && len(stored.Jobs) > 0 {
+		// Its page is short if jobs left it meanwhile. Older requests from the Log would take the cursor past its next jobs.
+		last := stored.Jobs[len(stored.Jobs)-1].ID
+		items = slices.DeleteFunc(items, func(r job.Record) bool { return r.ID.Compare(last) < 0 })
+	}
 	return job.Listing{
 		Items: items[:min(len(items), p.Limit)],
 		Total: stored.Total + logged.Total - both,

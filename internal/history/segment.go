@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	formatVersion = 2
+	formatVersion = 3
 	magic         = "RELAYREQ"
 	headerSize    = len(magic) + 8
 	segmentBytes  = 2 << 20 // a segment that has reached this takes no more

@@ -25,8 +25,6 @@ const (
 	stepTimeout = 20 * time.Second
 )
 
-var errNoRoom = errors.New("the disk is full")
-
 // Forget removes requests from the log. Their bytes stay until the next Rewrite.
 func (l *Log) Forget(ids []job.ID) {
 	for batch := range slices.Chunk(ids, scanStep) {
@@ -44,11 +42,14 @@ func (l *Log) Forget(ids []job.ID) {
 // encryption key, and deletes the files that they were in. So it leaves no byte
 // of a forgotten or evicted request, and none under another key.
 //
+// It runs on a full disk too, in the room that the folder's reserve has left, since
+// it deletes about as much as it writes, a step later.
+//
 // If it is interrupted some requests are in the log twice, and the later counts.
 func (l *Log) Rewrite(ctx context.Context, report store.Report) error {
 	var old segment // the stretch of the stream to be rid of
 	if err := l.inWriter(ctx, func() error {
-		err := l.flush()
+		err := l.writePending()
 		l.closeFile()
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -77,9 +78,6 @@ func (l *Log) Rewrite(ctx context.Context, report store.Report) error {
 // copyOldest moves a batch of the oldest entries before end to the end of the
 // stream, and returns the position up to which none is left.
 func (l *Log) copyOldest(end uint64) (reached uint64, _ error) {
-	if !l.hasRoom() {
-		return 0, errNoRoom
-	}
 	var batch []entry
 	reached = end
 	l.mu.Lock()
@@ -108,7 +106,7 @@ func (l *Log) copyOldest(end uint64) (reached uint64, _ error) {
 		}
 		l.mu.Unlock()
 	}
-	if err := l.flush(); err != nil {
+	if err := l.writePending(); err != nil {
 		return 0, err
 	}
 	if l.file != nil {
@@ -145,7 +143,7 @@ func (l *Log) removeBefore(end uint64) error {
 func (l *Log) Backup(ctx context.Context, archive *tar.Writer) error {
 	var segments []segment
 	if err := l.inWriter(ctx, func() error {
-		_ = l.flush() // a full disk is no reason to go without a backup
+		l.flush() // a full disk is no reason to go without a backup
 		segments = slices.Clone(l.segments)
 		return nil
 	}); err != nil {

@@ -78,7 +78,7 @@ func TestARewriteEncryptsAnOldLogAndFreesAnOldKey(t *testing.T) {
 func fill(t *testing.T, l *Log, from, to int) {
 	for n := from; n < to; n++ {
 		if l.Add(call(n, fmt.Sprintf("<%d>%1000s", n, "")), job.Delivered); n%500 == 0 {
-			if err := l.inWriter(t.Context(), l.flush); err != nil {
+			if err := l.inWriter(t.Context(), l.writePending); err != nil {
 				t.Error(err)
 			}
 		}

@@ -20,21 +20,27 @@ func (l *Log) run() {
 		case step := <-l.steps:
 			step()
 		case <-l.stop:
-			_ = l.flush()
+			l.flush()
 			return
 		}
-		_ = l.flush()
+		l.flush()
 	}
 }
 
 func (l *Log) hasRoom() bool { return l.opts.HasRoom == nil || l.opts.HasRoom() }
 
-// flush writes what is pending. It logs a failure itself.
-func (l *Log) flush() error {
-	defer l.prune()
-	if !l.hasRoom() {
-		return errNoRoom
+// flush writes what is pending, unless the disk is full.
+func (l *Log) flush() {
+	if l.hasRoom() {
+		_ = l.writePending()
+	} else {
+		l.prune()
 	}
+}
+
+// writePending logs a failure itself.
+func (l *Log) writePending() error {
+	defer l.prune()
 	l.mu.Lock()
 	batch, spare := l.pending, l.writing.bytes
 	if cap(spare) > 4*flushBytes {

@@ -4,15 +4,21 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"time"
+
+	"relay/internal/job"
 )
 
 // Upkeep rewrites and copies what a store holds. Each call runs beside all other
 // work, and is safe to interrupt and to make again.
 type Upkeep interface {
+	// ScanCallbacks is Catalog.Scan for the callbacks that were made since a time, and
+	// that pick accepts. It may call pick from several goroutines at once.
+	ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(Entry)) error
 	// Erase removes jobs whatever their state and version, finished ones too, with
-	// their responses, and counts them. It tells the request log nothing. A job in
-	// flight loses its lease, so its outcome and callback are never stored. Only a
-	// delivered job's dedup key stays held.
+	// their responses, and counts them, even with an error. It tells the request log
+	// nothing. A job in flight loses its lease, so its outcome and callback are never
+	// stored. Only a delivered job's dedup key stays held. It works on a full disk.
 	Erase(ctx context.Context, entries []Entry) (int, error)
 	// Scrub returns once no byte of what was erased, finished or replaced before the
 	// call is left in the store's logs. On PostgreSQL that goes for the rows of its

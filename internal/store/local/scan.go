@@ -36,7 +36,8 @@ type scan struct {
 
 	areas              [scheduler.Areas]bool // in which the filter can pick any
 	keyHash, traceHash uint16
-	readsJobs          bool // entries cannot answer the whole filter
+	pick               func(*job.Job) bool // unless nil, the test of a whole job, for a filter that has none
+	readsJobs          bool                // entries cannot answer the whole filter
 }
 
 // candidate is a job whose entry passes the filter.
@@ -187,7 +188,7 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 			continue
 		}
 		w.steps.Did(int(c.Size))
-		matches, err := w.matchesWhole(ctx, c)
+		matches, err := w.picksWhole(ctx, c)
 		if matches {
 			w.matches = append(w.matches, c.Entry)
 		} else if errors.Is(err, job.ErrNotFound) {
@@ -198,6 +199,14 @@ func (w *searcher) searchPage(ctx context.Context, n int) error {
 		}
 	}
 	return nil
+}
+
+func (w *searcher) picksWhole(ctx context.Context, c *candidate) (bool, error) {
+	if w.pick == nil {
+		return w.matchesWhole(ctx, c)
+	}
+	it, err := w.follow(c)
+	return err == nil && w.pick(it.Job), err
 }
 
 // follow reads a candidate, even if it has moved to another area since it was found.
@@ -236,7 +245,7 @@ func (w *searcher) searchInBulk(area scheduler.Area) {
 			if err != nil {
 				return
 			}
-			if w.filter.Matches(it.Job) {
+			if w.filter.Matches(it.Job) && (w.pick == nil || w.pick(it.Job)) {
 				w.matches = append(w.matches, w.single[i].Entry)
 			}
 		}

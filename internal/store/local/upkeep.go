@@ -1,26 +1,27 @@
 package local
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
-	"fmt"
-	"io"
-	"os"
-	"path"
-	"path/filepath"
+	"sync/atomic"
 	"time"
 
-	"relay/internal/datadir"
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/scheduler"
 	"relay/wal"
 )
 
+// ScanCallbacks implements store.Upkeep.
+func (s *Store) ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(store.Entry)) error {
+	q := s.newScan(job.Selection{Filter: job.Filter{Since: since}})
+	q.pick = func(j *job.Job) bool { return j.IsCallback && pick(j) }
+	return unavailable(q.search(ctx, yield))
+}
+
 // Erase implements store.Upkeep. A job whose outcome or move is being written is
 // erased where that leaves it.
-func (s *Store) Erase(ctx context.Context, entries []store.Entry) (erased int, err error) {
+func (s *Store) Erase(ctx context.Context, entries []store.Entry) (int, error) {
 	release := s.holdBack(&scheduler.HoldBack{IDs: store.IDs(entries), Erasing: true})
 	defer release()
 	var left []item
@@ -31,26 +32,25 @@ func (s *Store) Erase(ctx context.Context, entries []store.Entry) (erased int, e
 		}
 		left = append(left, item{Job: &job.Job{ID: e.ID, Dedup: it.Dedup}})
 	}
+	var gone atomic.Int64 // a write may outlast the wait for it
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		var busy []item
-		n := 0
-		if err := s.bounded(ctx, func() (err error) {
-			n, busy, err = s.eraseIdle(left)
+		err := s.bounded(ctx, func() (err error) {
+			busy, err = s.eraseIdle(left, &gone)
 			return err
-		}); err != nil {
-			return erased, err
-		}
-		if erased, left = erased+n, busy; len(left) == 0 {
-			return erased, nil
+		})
+		if err != nil || len(busy) == 0 {
+			return int(gone.Load()), err
 		}
 		if time.Since(start) > patience {
-			return erased, unavailable(wal.ErrStalled)
+			return int(gone.Load()), unavailable(cmp.Or(s.trouble(), wal.ErrStalled))
 		}
+		left = busy
 	}
 }
 
-// eraseIdle erases the jobs that no write is under way for, and returns the others.
-func (s *Store) eraseIdle(items []item) (erased int, busy []item, err error) {
+// eraseIdle erases the jobs that no write is under way for, adds them to gone, and returns the others.
+func (s *Store) eraseIdle(items []item, gone *atomic.Int64) (busy []item, err error) {
 	var held [scheduler.Areas][]item
 	s.mu.Lock()
 	for _, it := range items {
@@ -70,10 +70,11 @@ func (s *Store) eraseIdle(items []item) (erased int, busy []item, err error) {
 		}
 		if err != nil {
 			s.unhold(area, held[area])
+		} else {
+			gone.Add(int64(len(held[area])))
 		}
-		erased += len(held[area])
 	}
-	return erased, busy, err
+	return busy, err
 }
 
 // Scrub implements store.Upkeep. It has compaction free every segment that exists now.
@@ -117,71 +118,3 @@ func (s *Store) Scrub(ctx context.Context, report store.Report) error {
 
 // Rekey implements store.Upkeep. Compaction encrypts all that it copies with the first key.
 func (s *Store) Rekey(ctx context.Context, report store.Report) error { return s.Scrub(ctx, report) }
-
-// backupFile is a file that is open, so that it can be read even after it is dropped.
-type backupFile struct {
-	*os.File
-	name string
-	size int64
-}
-
-// Backup implements store.Upkeep. The logs only grow at their ends, so their sizes at
-// one instant give a copy that is as good as the folder after a crash at that instant.
-func (s *Store) Backup(ctx context.Context, archive *tar.Writer) error {
-	files, err := s.openFiles(ctx)
-	defer func() {
-		for _, f := range files {
-			f.Close()
-		}
-	}()
-	if err != nil {
-		return unavailable(err)
-	}
-	now := time.Now().Truncate(time.Second) // else it may be rounded up, and tar warns of a time in the future
-	for _, l := range s.logs {
-		if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: l.name + "/", Mode: 0o700, ModTime: now}); err != nil {
-			return err
-		}
-	}
-	for _, f := range files {
-		err := cmp.Or(ctx.Err(), archive.WriteHeader(&tar.Header{Name: f.name, Size: f.size, Mode: 0o600, ModTime: now}))
-		if err == nil {
-			_, err = io.CopyN(archive, s.Priority.Reader(f), f.size)
-		}
-		if err != nil {
-			return fmt.Errorf("back up %s: %w", f.name, err)
-		}
-		f.Close() // lets go of a dropped segment's space
-	}
-	return nil
-}
-
-func (s *Store) openFiles(ctx context.Context) (files []backupFile, _ error) {
-	select {
-	case s.compacting <- struct{}{}: // no segment is dropped until all are open
-		defer func() { <-s.compacting }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(patience):
-		return nil, wal.ErrStalled
-	}
-	format, err := os.Stat(s.folder.Path(datadir.FormatFile))
-	if err != nil {
-		return nil, err
-	}
-	wanted := []backupFile{{name: datadir.FormatFile, size: format.Size()}}
-	s.mu.Lock() // no move can go on to its second half meanwhile
-	for _, l := range s.logs {
-		for _, f := range l.Files() {
-			wanted = append(wanted, backupFile{name: path.Join(l.name, filepath.Base(f.Path)), size: f.Size})
-		}
-	}
-	s.mu.Unlock()
-	for _, f := range wanted {
-		if f.File, err = os.Open(s.folder.Path(f.name)); err != nil {
-			return files, err
-		}
-		files = append(files, f)
-	}
-	return files, nil
-}

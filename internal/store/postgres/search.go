@@ -92,6 +92,13 @@ func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*
 	}, query+w.sql, w.args...)
 }
 
+func (j *storedJob) entry() store.Entry {
+	return store.Entry{
+		ID: j.ID, Version: j.Version, Route: j.Route, Size: uint32(j.size),
+		StatusCode: uint16(j.LastAttempt().StatusCode), OutcomeUnknown: j.OutcomeUnknown,
+	}
+}
+
 // Scan implements store.Catalog.
 func (s *Store) Scan(ctx context.Context, sel job.Selection, yield func(store.Entry)) error {
 	w := s.matching(&sel.Filter)
@@ -103,12 +110,7 @@ func (s *Store) Scan(ctx context.Context, sel job.Selection, yield func(store.En
 		w = w.and("id = ANY (?)", ids)
 	}
 	if w.isLoose {
-		return s.search(ctx, &sel.Filter, w, func(j *storedJob) {
-			yield(store.Entry{
-				ID: j.ID, Version: j.Version, Route: j.Route, Size: uint32(j.size),
-				StatusCode: uint16(j.LastAttempt().StatusCode), OutcomeUnknown: j.OutcomeUnknown,
-			})
-		})
+		return s.search(ctx, &sel.Filter, w, func(j *storedJob) { yield(j.entry()) })
 	}
 
 	pool, query := s.browse, `SELECT id, seq, route, size, status_code, outcome_unknown FROM jobs`+w.sql

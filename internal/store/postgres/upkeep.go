@@ -14,6 +14,17 @@ import (
 	"relay/internal/store"
 )
 
+// ScanCallbacks implements store.Upkeep.
+func (s *Store) ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(store.Entry)) error {
+	return s.each(ctx, s.browse, "find callbacks", func(r pgx.CollectableRow) error {
+		j, err := s.scanJob(r)
+		if err == nil && j.fault == nil && pick(&j.Job) {
+			yield(j.entry())
+		}
+		return err
+	}, wholeJobs+` WHERE is_callback AND created_at >= $1`, since)
+}
+
 // Erase implements store.Upkeep.
 func (s *Store) Erase(ctx context.Context, entries []store.Entry) (int, error) {
 	defer s.removed(entries)

@@ -8,10 +8,10 @@ import (
 )
 
 func upkeepBehaviours() []behaviour {
-	return []behaviour{
+	return append(bulkBehaviours(), []behaviour{
 		{"Erase removes jobs in every state, and no others", erases},
 		{"Rekey and Scrub leave all that is held as it was", rewritesFaithfully},
-	}
+	}...)
 }
 
 func ignoreProgress(int64, int64) {}

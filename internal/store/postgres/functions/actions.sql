@@ -77,11 +77,11 @@ BEGIN
     WITH revived AS (
         UPDATE jobs j SET (
             size, masked_path, folded_path, attributes, key_hash, min_version, attempts, sealed_attempts, had_failure, folded_error,
-            seq, due, run_at
+            trace_id, seq, due, run_at
         ) = (
             SELECT r.size, r.masked_path, r.folded_path, r.attributes, r.key_hash, r.min_version,
                 r.attempts, r.sealed_attempts, r.had_failure, r.folded_error,
-                seqs[i], start + waits[i], CASE WHEN j.lane IS NULL THEN start + waits[i] + i * interval '1 microsecond' END
+                r.trace_id, seqs[i], start + waits[i], CASE WHEN j.lane IS NULL THEN start + waits[i] + i * interval '1 microsecond' END
             FROM array_position(given, j.id) i, unnest(ARRAY[batch[i]]) r),
             status = 'queued', attempt_count = 0, dead_at = NULL, death_cause = NULL, expires_at = NULL,
             again = true, blocked = j.lane IS NOT NULL

@@ -1,0 +1,40 @@
+package postgres_test
+
+import (
+	"testing"
+	"time"
+
+	"relay/internal/job"
+	"relay/internal/store"
+)
+
+func TestJobsAreHeldBackFromAFleetForAsLongAsTheirRelayLives(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	o.Lease = time.Second
+	acting, other, conn := open(t, o), open(t, o), connect(t, o)
+	held := enqueue(t, acting, newJob(""))
+	_, err := acting.HoldBack(t.Context(), []store.Entry{{ID: held.ID}})
+	must(t, err)
+	var until time.Time
+	must(t, conn.QueryRow(t.Context(), `SELECT until FROM held_back`).Scan(&until))
+	eventually(t, "the first term to end", func() (over bool) {
+		must(t, conn.QueryRow(t.Context(), `SELECT now() > $1 AND now() < until FROM held_back`, until).Scan(&over))
+		return over
+	})
+
+	behind := enqueue(t, acting, newJob(""))
+	var first []*job.Job
+	eventually(t, "a claim", func() bool {
+		first, err = claim(t.Context(), other, 1)
+		must(t, err)
+		return len(first) > 0
+	})
+	if first[0].ID != behind.ID {
+		t.Fatal("the job that is held back was claimed")
+	}
+	must(t, acting.Close())
+	if j := claimOne(t, other); j.ID != held.ID || j.AttemptCount != 0 {
+		t.Errorf("claimed %+v", j)
+	}
+}
