@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"relay/internal/audit"
 	"relay/internal/endpoint"
 	"relay/internal/intake"
 	"relay/internal/priority"
@@ -43,6 +44,7 @@ type Options struct {
 	Store     store.Store
 	Acceptor  *intake.Acceptor
 	Endpoints *endpoint.Registry
+	Audit     *audit.Log         // optional
 	Priority  *priority.Governor // optional
 	Logger    *slog.Logger
 }
