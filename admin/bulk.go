@@ -18,8 +18,9 @@ import (
 // bulk is the body of a bulk replay, discard or cancel.
 type bulk struct {
 	job.Selection
-	replay      dlq.ReplayOptions
-	all, dryRun bool
+	replay         dlq.ReplayOptions
+	all, dryRun    bool
+	includeExpired bool
 }
 
 // read fills b from the request's body by set, and confines it to the caller's routes.
@@ -59,7 +60,7 @@ func (b *bulk) set(name string, value json.RawMessage) error {
 		return setFilter(&b.Filter, name, string(value))
 	}
 	if !slices.Contains(filterNames(), name) {
-		return invalid("%.40q is not known here; the fields are %s, ids, limit, dry_run and all, and for a replay rate_per_second and headers",
+		return invalid("%.40q is not known here; the fields are %s, ids, limit, dry_run and all, and for a replay rate_per_second, headers and include_expired",
 			name, strings.Join(filterNames(), ", "))
 	}
 	var text string
@@ -73,6 +74,8 @@ func (b *bulk) setForReplay(name string, value json.RawMessage) error {
 	switch name {
 	case "headers":
 		return decodeHeaders(value, &b.replay.Edit)
+	case "include_expired":
+		return decodeField(name, value, &b.includeExpired, "true or false")
 	case "rate_per_second":
 		if json.Unmarshal(value, &b.replay.RatePerSecond) != nil || b.replay.RatePerSecond <= 0 {
 			return invalid("rate_per_second must be a number above 0; to replay all at once, leave it out")
@@ -93,7 +96,7 @@ type bulkReply struct {
 	Status         string `json:"status"`
 	Count          int    `json:"count"`
 	OutcomeUnknown *int   `json:"outcome_unknown,omitempty"` // only in a dry run: how many of Count
-	Skipped        int    `json:"skipped,omitempty"`         // selected, but not allowed to be replayed
+	*PassedOver           // only in a replay
 }
 
 func newDryRun() bulkReply { return bulkReply{Status: "dry_run", OutcomeUnknown: new(0)} }
@@ -140,7 +143,11 @@ func (a *Admin) drop(ctx context.Context, c *fasthttp.RequestCtx, b *bulk, d del
 // replyBulk records what a bulk action did and replies with it. If the store failed
 // midway, the error's reply holds the number of jobs handled by then.
 func (a *Admin) replyBulk(c *fasthttp.RequestCtx, b *bulk, action string, done bulkReply, err error) error {
-	a.audit(c, action, b.Route, done.Count, describeReplay(b.Selection, b.replay.Edit))
+	selection := describeReplay(b.Selection, b.replay.Edit)
+	if b.includeExpired {
+		selection["include_expired"] = true
+	}
+	a.audit(c, action, b.Route, done.Count, selection)
 	if err == nil {
 		a.opts.Logger.Info("bulk action", "status", done.Status, "count", done.Count, "route", b.Route)
 		return reply(c, done)

@@ -10,7 +10,6 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
-	"relay/internal/store"
 )
 
 // replayCall is the body of a replay of one request.
@@ -96,9 +95,14 @@ func (a *Admin) replayOne(ctx context.Context, c *fasthttp.RequestCtx, id job.ID
 
 // checkReplay says why j cannot be sent again with the edit.
 func (a *Admin) checkReplay(edit job.Edit, j *job.Job) error {
-	if a.lostEndpoint(j) {
+	switch e := a.opts.Endpoints.Of(j); {
+	case j.Endpoint == "":
+	case e == nil:
 		return refuse(fasthttp.StatusConflict, "endpoint_deleted",
 			"job %s was for the endpoint %q, which has been deleted; it can be exported or discarded, but not sent again", j.ID, j.Endpoint)
+	case e.Disabled:
+		return refuse(fasthttp.StatusConflict, "endpoint_disabled",
+			"job %s is for the endpoint %q, which is disabled; enable it first, with `relay endpoints enable %s %[2]s`", j.ID, j.Endpoint, j.Route)
 	}
 	return a.checkEdit(edit, j)
 }
@@ -146,77 +150,4 @@ func (a *Admin) resend(ctx context.Context, c *fasthttp.RequestCtx, id job.ID, e
 	a.audit(c, "replay", j.Route, 1, selection)
 	a.opts.Logger.Info("resent a delivered job", "id", id, "new_id", j.ID, "edited", !edit.IsZero())
 	return reply(c, object{"status": "requeued", "request_id": j.ID, "attempt_count": 0, "original_id": id})
-}
-
-func (a *Admin) replayDead(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var b bulk
-	if err := b.read(c, b.setForReplay); err != nil {
-		return err
-	}
-	if err := narrowToDead(&b.Filter); err != nil {
-		return err
-	}
-	if err := a.checkRoute(ctx, b.Route); err != nil {
-		return err
-	}
-	if err := a.opts.Endpoints.Refresh(ctx); err != nil {
-		return err
-	}
-	// An edit is checked against every job first, so that a refusal changes none.
-	if b.dryRun || !b.replay.IsZero() {
-		preview, err := whileCallerWaits(context.WithoutCancel(ctx), c, func(ctx context.Context) (bulkReply, error) {
-			return a.previewReplay(ctx, &b)
-		})
-		if err != nil {
-			return err
-		}
-		if b.dryRun {
-			return reply(c, preview)
-		}
-	}
-	skipped := 0
-	b.replay.Allow = func(j *job.Job) bool {
-		allowed := a.checkReplay(b.replay.Edit, j) == nil
-		if !allowed {
-			skipped++
-		}
-		return allowed
-	}
-	count, err := dlq.Replay(context.WithoutCancel(ctx), a.opts.Store, b.Selection, b.replay)
-	return a.replyBulk(c, &b, "replay", bulkReply{Status: "requeued", Count: count, Skipped: skipped}, err)
-}
-
-// previewReplay counts what a bulk replay would do, or says why its edit is refused.
-func (a *Admin) previewReplay(ctx context.Context, b *bulk) (bulkReply, error) {
-	preview := newDryRun()
-	_, err := dlq.InBatches(ctx, a.opts.Store, b.Selection, []job.Status{job.Dead}, func(batch []store.Entry) (int, error) {
-		var toRead []store.Entry
-		for _, e := range batch {
-			if route := a.opts.Routes.Route(e.Route); b.replay.IsZero() && route != nil && route.Endpoints == nil {
-				preview.add(e.OutcomeUnknown)
-			} else {
-				toRead = append(toRead, e)
-			}
-		}
-		if len(toRead) == 0 {
-			return 0, nil
-		}
-		jobs, err := a.opts.Store.Load(ctx, toRead)
-		for _, j := range jobs {
-			if a.lostEndpoint(&j.Job) {
-				preview.Skipped++
-			} else if err := a.checkEdit(b.replay.Edit, &j.Job); err != nil {
-				return 0, err
-			} else {
-				preview.add(j.OutcomeUnknown)
-			}
-		}
-		return 0, err
-	})
-	return preview, err
-}
-
-// lostEndpoint reports whether j is for an endpoint that has been deleted.
-func (a *Admin) lostEndpoint(j *job.Job) bool {
-	return j.Endpoint != "" && a.opts.Endpoints.Of(j) == nil
 }

@@ -1,7 +1,9 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -14,7 +16,8 @@ import (
 type ReplayOptions struct {
 	job.Edit
 	RatePerSecond float64 // 0 makes all due at once
-	// Allow, if set, says whether a job may return. One that may not stays in the DLQ.
+	// Allow, if set, says whether a job may return. One that may not stays in the DLQ, and
+	// does not count toward the selection's limit.
 	Allow func(*job.Job) bool
 }
 
@@ -30,14 +33,12 @@ func Replay(ctx context.Context, c store.Catalog, s job.Selection, o ReplayOptio
 	}
 	var start time.Time
 	staggered := 0
-	return InBatches(ctx, c, s, []job.Status{job.Dead}, func(batch []store.Entry) (int, error) {
+	return UpToLimit(ctx, c, s, func(batch []store.Entry, most int) (int, error) {
 		jobs, err := c.Load(ctx, batch)
 		if err != nil {
 			return 0, err
 		}
-		if o.Allow != nil {
-			jobs = slices.DeleteFunc(jobs, func(j *store.Stored) bool { return !o.Allow(&j.Job) })
-		}
+		jobs = o.firstAllowed(jobs, most)
 		if staggered == 0 {
 			start = time.Now()
 		}
@@ -52,6 +53,47 @@ func Replay(ctx context.Context, c store.Catalog, s job.Selection, o ReplayOptio
 		}
 		return c.Revive(ctx, jobs, !o.IsZero())
 	})
+}
+
+func (o *ReplayOptions) firstAllowed(jobs []*store.Stored, most int) (allowed []*store.Stored) {
+	for _, j := range jobs {
+		if len(allowed) < most && (o.Allow == nil || o.Allow(&j.Job)) {
+			allowed = append(allowed, j)
+		}
+	}
+	return allowed
+}
+
+// UpToLimit is InBatches on dead jobs, for an action that passes over some. act counts those
+// that it takes, at most most, and only they count toward the limit. Otherwise jobs that
+// stay would fill the limit of every later call.
+func UpToLimit(ctx context.Context, c store.Catalog, s job.Selection, act func(batch []store.Entry, most int) (int, error)) (done int, _ error) {
+	limit := cmp.Or(s.Limit, math.MaxInt)
+	var seen job.ID
+	for {
+		entries, err := Select(ctx, c, s, job.Dead)
+		if err != nil {
+			return done, err
+		}
+		isAll := s.Limit == 0 || len(entries) < s.Limit
+		entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return e.ID.Compare(seen) <= 0 })
+		for len(entries) > 0 && done < limit {
+			if err := ctx.Err(); err != nil {
+				return done, err
+			}
+			batch := firstBatch(entries)
+			n, err := act(batch, limit-done)
+			done += n
+			if err != nil {
+				return done, err
+			}
+			seen, entries = batch[len(batch)-1].ID, entries[len(batch):]
+		}
+		if isAll || done == limit {
+			return done, nil
+		}
+		s.Limit = 0 // the first few were not enough
+	}
 }
 
 // delay returns how long after the replay began its nth job, from 0, is due.

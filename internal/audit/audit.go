@@ -33,6 +33,9 @@ const (
 	LoginFailed = "login_failed"
 )
 
+// Retention is the actor that discards the dead jobs which have outlived their route's setting.
+const Retention = "dlq_retention_ms"
+
 // kind is a group of actions with a bound of its own, so that a flood of one kind
 // cannot push out another's entries.
 type kind int
@@ -42,12 +45,15 @@ const (
 	endpointChanges
 	logins
 	failedLogins
+	expiries
 )
 
-var maxEntries = [...]int{operations: 10_000, endpointChanges: 10_000, logins: 2_000, failedLogins: 1_000}
+var maxEntries = [...]int{operations: 10_000, endpointChanges: 10_000, logins: 2_000, failedLogins: 1_000, expiries: 10_000}
 
-func kindOf(action string) kind {
+func kindOf(actor, action string) kind {
 	switch {
+	case actor == Retention:
+		return expiries
 	case action == Login:
 		return logins
 	case action == LoginFailed:
@@ -115,7 +121,7 @@ func (l *Log) apply(r store.Row) {
 	if err != nil {
 		return
 	}
-	var entry struct{ Action string }
+	var entry struct{ Actor, Action string }
 	isEntry := json.Unmarshal(r.Value, &entry) == nil
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -124,7 +130,7 @@ func (l *Log) apply(r store.Row) {
 		if found {
 			rows = slices.Delete(rows, i, i+1)
 		}
-		if isEntry && kind(k) == kindOf(entry.Action) {
+		if isEntry && kind(k) == kindOf(entry.Actor, entry.Action) {
 			rows = slices.Insert(rows, i, &row{id: id, entry: slices.Clone(r.Value), version: r.Version})
 		}
 		l.stored[k] = rows
@@ -138,7 +144,7 @@ func (l *Log) Record(e Entry) {
 	e.ID = job.NewID(time.Now())
 	e.Time = e.ID.Time()
 	text, _ := json.Marshal(e) // a selection holds only strings, numbers and times
-	r, k := &row{id: e.ID, entry: text, saved: make(chan struct{})}, kindOf(e.Action)
+	r, k := &row{id: e.ID, entry: text, saved: make(chan struct{})}, kindOf(e.Actor, e.Action)
 
 	l.mu.Lock()
 	waiting := l.unsaved[k]

@@ -42,10 +42,27 @@ var (
 )
 
 type bulkReply struct {
-	Count          int      `json:"count"`
-	OutcomeUnknown int      `json:"outcome_unknown"`
-	Skipped        int      `json:"skipped"`     // by a replay, since their endpoint is deleted
-	NotCovered     []string `json:"not_covered"` // by an erasure
+	Count            int      `json:"count"`
+	OutcomeUnknown   int      `json:"outcome_unknown"`
+	NotCovered       []string `json:"not_covered"` // by an erasure
+	admin.PassedOver          // by a replay
+}
+
+// passedOver has a line for each cause for which a replay leaves jobs in the DLQ.
+func (r bulkReply) passedOver() (lines []string) {
+	for _, cause := range []struct {
+		count int
+		text  string
+	}{
+		{r.Expired, "Left in the DLQ, because of expiry: %s. To replay them too, add --include-expired."},
+		{r.Disabled, "Left in the DLQ, because the endpoint is disabled: %s. To replay them, run 'relay endpoints enable' first."},
+		{r.Deleted, "Left in the DLQ, because the endpoint is deleted: %s."},
+	} {
+		if cause.count > 0 {
+			lines = append(lines, fmt.Sprintf(cause.text, counted(cause.count, "job")))
+		}
+	}
+	return lines
 }
 
 func addBulkFlags(cmd *cobra.Command) {
@@ -58,7 +75,8 @@ func addBulkFlags(cmd *cobra.Command) {
 	flags.BoolP("yes", "y", false, "do not ask; needed when there is no terminal")
 }
 
-func (a bulkAction) run(cmd *cobra.Command, c *client, body object) error {
+func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) {
+	var confirmed bulkReply
 	switch {
 	case flagIsOn(cmd, "dry-run"):
 		raw, found, err := a.count(cmd, c, body)
@@ -72,17 +90,16 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) error {
 	case !isTerminal(cmd.InOrStdin()):
 		return usagef("there is no terminal to confirm on, so nothing has changed; add -y to go ahead, or --dry-run to count the jobs")
 	default:
-		confirmed, err := a.confirm(cmd, c, body)
-		if err != nil {
+		if confirmed, err = a.confirm(cmd, c, body); err != nil {
 			return err
 		}
 		switch {
-		case confirmed > 0:
-			body["limit"] = confirmed
+		case confirmed.Count > 0:
+			body["limit"] = confirmed.Count
 		case a.evenForNone:
 			body = object{"until": time.Unix(1, 0).UTC()} // which picks nothing
 		default:
-			return show(cmd, object{"status": a.status, "count": 0}, func(w io.Writer) { fmt.Fprintln(w, a.done(bulkReply{})) })
+			return show(cmd, object{"status": a.status, "count": 0}, func(w io.Writer) { fmt.Fprintln(w, a.done(confirmed)) })
 		}
 	}
 
@@ -90,6 +107,9 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) error {
 	raw, err := c.postWithProgress(cmd, a.path, body, &reply, func(ctx context.Context) string { return a.progress(ctx, c) })
 	if err != nil {
 		return err
+	}
+	if confirmed.Count > 0 {
+		reply.PassedOver = confirmed.PassedOver // the call stopped counting them at its limit
 	}
 	return show(cmd, raw, func(w io.Writer) { fmt.Fprintln(w, printableLines(a.done(reply))) })
 }
@@ -107,29 +127,32 @@ func (a bulkAction) describe(found bulkReply) string {
 	if found.OutcomeUnknown > 0 {
 		text += fmt.Sprintf("That means an attempt was sent and got no response, so %s.\n", a.risk)
 	}
+	for _, line := range found.passedOver() {
+		text += line + "\n"
+	}
 	return text
 }
 
-// confirm counts the jobs, asks if there are any, and returns the count. It narrows
+// confirm counts the jobs, asks if there are any, and returns the counts. It narrows
 // body to the present, so that a yes does not cover the jobs that come meanwhile.
-func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (int, error) {
+func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (bulkReply, error) {
 	var stats struct{ Time time.Time }
 	if _, err := c.get(cmd.Context(), "/api/v1/stats", &stats); err != nil {
-		return 0, err
+		return bulkReply{}, err
 	}
 	if given, err := time.Parse(time.RFC3339, fmt.Sprint(body[a.jobs.until])); err != nil || given.After(stats.Time) {
 		body[a.jobs.until] = stats.Time // the server's clock, not this machine's
 	}
 	_, found, err := a.count(cmd, c, body)
 	if err != nil || found.Count == 0 {
-		return 0, err
+		return found, err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%sGo ahead on %s? [y/N] ", a.describe(found), printable(c.server))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // the end of input is a no
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return 0, errors.New("not confirmed; nothing has changed")
+		return found, errors.New("not confirmed; nothing has changed")
 	}
-	return found.Count, nil
+	return found, nil
 }
 
 // progress asks how many jobs are left, since the action itself is one long call.

@@ -64,7 +64,8 @@ func newReplayAllCommand() *cobra.Command {
 		Use:   "replay-all",
 		Short: "Requeue the dead jobs that match, oldest first",
 		Long: `Requeue the dead jobs that match, oldest first, each once. It first shows how many
-there are, and how many have an unknown outcome, and asks.`,
+there are, and how many have an unknown outcome, and asks. It passes over jobs that
+have expired, and those of a disabled or deleted endpoint.`,
 		Example: `  relay dlq replay-all --route resend-emails --dead-since 1h --dry-run
   relay dlq replay-all --route resend-emails --status-code 503 --rate-per-second 50
   relay dlq replay-all --status-code 401 -H "Authorization: Bearer $NEW_TOKEN" -y`,
@@ -78,18 +79,15 @@ there are, and how many have an unknown outcome, and asks.`,
 				path: "/api/v1/dlq/replay", verb: "requeue", doing: "Requeuing", status: "requeued", jobs: deadJobs,
 				risk: "a replay may repeat what the upstream has done",
 				done: func(reply bulkReply) string {
-					text := requeuedText(reply.Count, rate)
-					if reply.Skipped > 0 {
-						text += "\nLeft in the DLQ, because the endpoint is deleted: " + counted(reply.Skipped, "job") + "."
-					}
-					return text
+					return strings.Join(append([]string{requeuedText(reply.Count, rate)}, reply.passedOver()...), "\n")
 				},
 			}.run(cmd, c, body)
 		}),
 	}
 	addBulkFlags(cmd)
 	cmd.Flags().Float64Var(&rate, "rate-per-second", 0, "spread the jobs out to `N` a second (default all at once)")
-	markFields(cmd, "rate-per-second")
+	cmd.Flags().Bool("include-expired", false, "also requeue the jobs whose X-Relay-Expires-At has passed")
+	markFields(cmd, "rate-per-second", "include-expired")
 	addHeaderFlag(cmd)
 	return cmd
 }
