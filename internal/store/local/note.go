@@ -16,7 +16,8 @@ const (
 	noteRow       = 3 // see encodeRow
 	noteEventID   = 4 // as noteDelivered, for the id of a vendor's event
 	noteResponse  = 5 // see lastResponseNote
-	noteKinds     = 6
+	noteAttempt   = 6 // see MarkAttempt
+	noteKinds     = 7
 )
 
 // foreverMs is the untilMs of a note that lasts until it is replaced: the year 9999.
