@@ -20,6 +20,7 @@ const (
 	tagExpiresAt  = 9  // time
 	tagPace       = 10 // the replay, then the interval in nanoseconds, as numbers
 	tagDeathCause = 11 // field
+	tagAbout      = 12 // route, tenant and endpoint, as fields
 )
 
 // AppendAttributes appends the attributes that are set. Nothing marks their end,
@@ -40,6 +41,9 @@ func AppendAttributes(dst []byte, a *job.Attributes) []byte {
 	}
 	if !a.Subject.IsZero() {
 		dst = append(append(dst, tagSubject), a.Subject[:]...)
+	}
+	if a.About != (job.Partition{}) {
+		dst = AppendField(AppendField(AppendField(append(dst, tagAbout), a.About.Route), a.About.Tenant), a.About.Endpoint)
 	}
 	if !a.ExpiresAt.IsZero() {
 		dst = AppendNumber(append(dst, tagExpiresAt), Millis(a.ExpiresAt))
@@ -77,6 +81,8 @@ func (r *Reader) Attributes() (a job.Attributes) {
 			r.Fill(a.MessageID[:])
 		case tagSubject:
 			r.Fill(a.Subject[:])
+		case tagAbout:
+			a.About = job.Partition{Route: r.Text(), Tenant: r.Text(), Endpoint: r.Text()}
 		case tagExpiresAt:
 			a.ExpiresAt = FromMillis(r.Number())
 		case tagPace:
