@@ -244,6 +244,9 @@ func (l *Log) rotate() error {
 
 // publish shows readers the tail's progress.
 func (l *Log) publish(sealed ...segment) {
+	if len(sealed) > 0 {
+		l.noteNewest()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := len(l.segments) - 1

@@ -33,6 +33,9 @@
 // searches for it to find the next frame; no payload can pass for a frame,
 // since its author knows neither the marker nor the seed.
 //
+// MARKER also names the oldest and the newest segment, so that the loss of
+// either is seen: see bounds.go.
+//
 // Unsynced blocks reach the disk in any order, so an intact frame after a bad
 // stretch does not prove that the stretch was ever whole. The synced offset
 // does: a stretch is damage if a later frame, or a later segment, shows that it

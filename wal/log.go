@@ -129,6 +129,9 @@ func (l *Log) resume(dir string, found *Survey) error {
 	if err := l.tail.reopen(); err != nil {
 		return err
 	}
+	if err := l.resetBounds(found.saved); err != nil {
+		return err
+	}
 	if l.tail.segment.size >= l.opts.SegmentSize {
 		if err := l.rotate(); err != nil {
 			return err
@@ -213,8 +216,11 @@ func (l *Log) ScanOldest(visit Visitor) error {
 // free space and moves records.
 func (l *Log) DropOldest() error {
 	l.mu.Lock()
-	s := l.segments[0]
+	s, next := l.segments[0], l.segments[1]
 	l.mu.Unlock()
+	if err := l.noteOldest(next); err != nil {
+		return fmt.Errorf("drop a segment: %w", err)
+	}
 	if err := l.opts.Disk.remove(s.path); err != nil {
 		return fmt.Errorf("drop a segment: %w", err)
 	}

@@ -92,11 +92,11 @@ type File struct {
 }
 
 // Files lists the log's files. A copy of that much of each is a log that holds all
-// that has been reported as written.
+// that has been reported as written. It leaves out the bounds, which move on during a copy.
 func (l *Log) Files() []File {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	files := []File{{filepath.Join(l.tail.dir, markerFile), int64(len(marker{}))}}
+	files := []File{{l.markerPath(), int64(len(marker{}))}}
 	for _, s := range l.segments {
 		files = append(files, File{s.path, s.size})
 	}

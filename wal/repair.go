@@ -16,7 +16,7 @@ const (
 	damagedDir = "damaged"
 )
 
-// Damage is a stretch of a segment that was once synced and is now unreadable.
+// Damage is a stretch of a segment that was once synced and is now unreadable or missing.
 type Damage struct {
 	File    string `json:"file"`
 	Offset  int64  `json:"offset"`
@@ -56,7 +56,7 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 	if s.saved, err = os.ReadFile(filepath.Join(dir, markerFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
-	if len(s.saved) == len(s.marker) && marker(s.saved) != s.marker {
+	if len(s.saved) >= len(s.marker) && marker(s.saved) != s.marker {
 		s.marker = marker(s.saved)
 	} else {
 		rand.Read(s.marker[:])
@@ -75,6 +75,7 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 		seg.size, s.marker, s.synced = int64(len(data)), found.marker, found.synced
 		s.judge(i, found, int64(len(bytes.TrimRight(data, "\x00"))))
 	}
+	s.checkBounds()
 	return s, nil
 }
 
@@ -107,7 +108,8 @@ func (s *Survey) judge(i int, found findings, blank int64) {
 // repair leaves every segment a run of intact frames, which the library needs
 // in order to open. A crash in here leaves holes for the next repair.
 func (s *Survey) repair(dir string, disk Disk) error {
-	if !bytes.Equal(s.saved, s.marker[:]) {
+	if !bytes.HasPrefix(s.saved, s.marker[:]) {
+		s.saved = nil
 		if err := disk.WriteFile(filepath.Join(dir, markerFile), s.marker[:]); err != nil {
 			return err
 		}
