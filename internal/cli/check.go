@@ -12,6 +12,7 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/job"
+	"relay/internal/store/postgres"
 )
 
 // checkedRoute is a route as `relay check` reports it.
@@ -48,6 +49,13 @@ port and does not touch the data folder.`,
 			routes = append(routes, checkRoute(cfg.Routes[name]))
 		}
 		warnings := append([]string{}, cfg.Warnings()...)
+		if url := cfg.Storage.PostgresURL; url != "" {
+			doubts, err := postgres.CheckURL(url)
+			if err != nil {
+				return err
+			}
+			warnings = append(warnings, doubts...)
+		}
 		return show(cmd, object{"status": "valid", "routes": routes, "warnings": warnings}, func(w io.Writer) {
 			fmt.Fprintf(w, "%s is valid: %s, %s.\n", printable(configPath()), counted(len(routes), "route"), counted(len(cfg.APIKeys), "API key"))
 			for _, warning := range warnings {

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,27 +32,15 @@ const workPlanner = `SET plan_cache_mode = force_generic_plan; SET enable_seqsca
 // An operator's filters vary, so each is planned for its values.
 const browsePlanner = `SET plan_cache_mode = force_custom_plan`
 
-// A password with a bare / ? or # ends the host early.
-var strayAt = regexp.MustCompile(`^\s*[a-z]+://[^/?#]*[/?#].*@`)
-
-// pgx takes any other text for a list of settings, and may connect to the default server.
-var scheme = regexp.MustCompile(`^\s*postgres(ql)?://`)
-
-// isMisread reports whether some of the password may have been taken for the
-// name of a host, a user, a database or a setting, all of which errors show.
-func isMisread(url string, cfg *pgx.ConnConfig) bool {
-	names := cfg.Host + strings.Join(slices.Collect(maps.Keys(cfg.RuntimeParams)), "")
-	return !scheme.MatchString(url) || strayAt.MatchString(url) || strings.Contains(names, "@") ||
-		strings.Contains(cfg.Host+cfg.User+cfg.Database, "=") || // as in /db&password=…
-		strings.Contains(cfg.User, ":") && cfg.Password == "" // USER:PASSWORD was encoded as one
-}
+// withoutTimeouts lifts the limits that a database or a role may set for apps, and that would
+// end an idle connection or a migration. Older servers lack some of them.
+const withoutTimeouts = `SELECT set_config(name, '0', false) FROM pg_catalog.pg_settings
+	WHERE name IN ('idle_session_timeout', 'transaction_timeout', 'lock_timeout')`
 
 func parseURL(o Options) (*pgxpool.Config, error) {
-	cfg, err := pgxpool.ParseConfig(o.URL)
-	if err != nil || isMisread(o.URL, cfg.ConnConfig) {
-		// Not pgx's error: it quotes the URL, and can only guess where a malformed one has its password.
-		return nil, errors.New("storage.postgres_url is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
-			"percent-encode any of @ / ? # % in the password, and check its options and the files they name")
+	cfg, err := readURL(o.URL)
+	if err != nil {
+		return nil, err
 	}
 	if o.Schema == "" || len(o.Schema) > maxSchemaName || o.Schema != asText(o.Schema) {
 		return nil, fmt.Errorf("storage.postgres_schema must be a name of 1 to %d bytes", maxSchemaName)
@@ -69,9 +54,10 @@ func parseURL(o Options) (*pgxpool.Config, error) {
 	if cfg.ConnConfig.ValidateConnect == nil { // of several hosts, this finds the primary
 		cfg.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	if params := cfg.ConnConfig.RuntimeParams; params["application_name"] == "" {
-		params["application_name"] = "relay"
-	}
+	params := cfg.ConnConfig.RuntimeParams
+	params["application_name"] = cmp.Or(params["application_name"], "relay")
+	// pgx needs these from the first statement on, whatever the database's defaults.
+	params["client_encoding"], params["standard_conforming_strings"] = "UTF8", "on"
 	return cfg, nil
 }
 
@@ -84,7 +70,7 @@ func sessionSettings(schema string, timeout time.Duration) string {
 		`; SET statement_timeout = ` + ms +
 		`; SET idle_in_transaction_session_timeout = ` + ms +
 		`; SET tcp_user_timeout = ` + ms +
-		`; SET default_transaction_isolation = 'read committed'; SET standard_conforming_strings = on; SET jit = off`
+		`; SET default_transaction_isolation = 'read committed'; SET jit = off; ` + withoutTimeouts
 }
 
 // prepareDatabase connects once, to migrate the schema and check the server.

@@ -67,7 +67,7 @@ func (s *Store) listenOnce() error {
 	for isNew := true; ; isNew = false {
 		// Saying it again changes nothing, and so serves as a ping.
 		ctx, cancel := context.WithTimeout(s.life, s.opts.Timeout)
-		_, err := conn.Exec(ctx, `LISTEN `+pgx.Identifier{s.opts.Schema}.Sanitize())
+		_, err := conn.Exec(ctx, withoutTimeouts+`; LISTEN `+pgx.Identifier{s.opts.Schema}.Sanitize())
 		cancel()
 		if err != nil {
 			return err
