@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -18,6 +19,7 @@ import (
 	"relay/internal/config"
 	"relay/internal/crypt"
 	"relay/internal/datadir"
+	"relay/internal/endpoint"
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/internal/store/local"
@@ -70,6 +72,8 @@ func (c *contents) add(t store.Transfer) {
 type migration struct {
 	contents
 	AlreadyThere int `json:"already_there"` // how many of the jobs an interrupted run had stored
+
+	Superseded []endpoint.Superseded `json:"superseded,omitempty"`
 }
 
 func newMigrateCommand() *cobra.Command {
@@ -79,7 +83,10 @@ func newMigrateCommand() *cobra.Command {
 		Long: `Move a stopped relay's waiting, dead and kept jobs, and its endpoints, into the database
 that storage.postgres_url names, with their ids, attempts, responses, order, idempotency
 keys and pauses. A job leaves the folder only once the database has committed it, so after
-an interruption run the command again. Other relays may use the database meanwhile.`,
+an interruption run the command again. Other relays may use the database meanwhile.
+
+An endpoint that the database already has takes over the folder's jobs for it. If the two
+differ in tenant or URL, nothing is moved.`,
 		Example: `  relay migrate --config /etc/relay/relay.toml
   RELAY_DATA_DIR=/mnt/old-pod/data relay migrate`,
 		Args: cobra.NoArgs,
@@ -101,6 +108,10 @@ an interruption run the command again. Other relays may use the database meanwhi
 			fmt.Fprintf(w, "Moved %s from %s to PostgreSQL.\n", moved.contents, printable(cfg.Storage.Dir))
 			if moved.AlreadyThere > 0 {
 				fmt.Fprintf(w, "An earlier run had already stored %d of the jobs.\n", moved.AlreadyThere)
+			}
+			for _, s := range moved.Superseded {
+				fmt.Fprintf(w, "The database already had the endpoint %s, so the folder's is given up, with its %s.\n",
+					printable(s.Endpoint), strings.Join(s.GivenUp, ", "))
 			}
 		})
 	}
@@ -146,6 +157,15 @@ func migrate(cmd *cobra.Command, cfg config.Storage) (moved migration, err error
 }
 
 func moveJobs(ctx context.Context, cmd *cobra.Command, from *local.Store, to *postgres.Store) (moved migration, err error) {
+	move, err := endpoint.PlanMove(ctx, from, to)
+	if err != nil {
+		return moved, fmt.Errorf("nothing was moved: %w", err)
+	}
+	moved.Superseded = move.Superseded
+	// HandOver gives the endpoints before any job. Only then is it certain which of two
+	// stands, since other relays and other migrations may be creating them meanwhile.
+	plan := sync.OnceValues(func() (*endpoint.Move, error) { return endpoint.PlanMove(ctx, from, to) })
+
 	stats, err := from.Stats(ctx)
 	if err != nil {
 		return moved, err
@@ -162,6 +182,14 @@ func moveJobs(ctx context.Context, cmd *cobra.Command, from *local.Store, to *po
 	defer startProgress(cmd, func() string { return "Moved " + progress() })()
 
 	err = from.HandOver(ctx, func(t store.Transfer) error {
+		for _, j := range t.Jobs {
+			move, err := plan()
+			if err != nil {
+				return err
+			}
+			move.Readdress(&j.Job)
+			moved.Superseded = move.Superseded
+		}
 		added, err := to.Import(ctx, t)
 		if err != nil {
 			return err

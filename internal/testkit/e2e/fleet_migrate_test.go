@@ -84,3 +84,40 @@ func TestMigrateRefusesAFolderThatIsNotThere(t *testing.T) {
 	r.DataDir += "-mistyped"
 	wantMigrate(t, r, 1, "-mistyped")
 }
+
+func TestMigrateJoinsFoldersThatHaveTheSameEndpoint(t *testing.T) {
+	t.Parallel()
+	db, customer := pgtest.New(t, "fsync=off"), relaytest.NewUpstream(t, nil)
+	config := fleetConfig(db, 30_000, relaytest.EndpointsTOML)
+	folderWith := func(tenant, path string) (r *relaytest.Relay, ids []string) {
+		r = relaytest.Start(t, relaytest.EndpointsTOML)
+		r.Pause("hooks")
+		r.PutEndpoint("hooks/acme", fmt.Sprintf(`{"url":%q,"tenant":%q}`, customer.URL+path, tenant))
+		r.PutEndpoint("hooks/only-"+tenant, fmt.Sprintf(`{"url":%q,"tenant":"nobody"}`, customer.URL))
+		for range 20 {
+			ids = append(ids, r.Publish("hooks", "paid", "hello", "X-Relay-Tenant: "+tenant)["acme"])
+		}
+		r.Stop()
+		r.WriteConfig(config)
+		return r, ids
+	}
+	first, ids := folderWith("acme", "/a")
+	wantMigrate(t, first, 0, "Moved 20 waiting jobs")
+	second, more := folderWith("acme", "/a")
+	wantMigrate(t, second, 0, "hooks/acme, so the folder's is given up, with its secret")
+
+	for conflict, spec := range map[string][2]string{"tenant": {"other", "/a"}, "URL": {"acme", "/b"}} {
+		r, _ := folderWith(spec[0], spec[1])
+		wantMigrate(t, r, 1, "hooks/acme has another "+conflict)
+		wantExit(t, r.CLI("verify"), 0, "20 waiting jobs", "2 endpoints")
+	}
+
+	fleet := relaytest.Start(t, config)
+	if jobs, endpoints := fleetTotal(fleet, "/api/v1/requests"), fleetTotal(fleet, "/api/v1/endpoints/hooks"); jobs != 40 || endpoints != 2 {
+		t.Errorf("the database has %d jobs and %d endpoints, want 40 and 2", jobs, endpoints)
+	}
+	fleet.Resume("hooks")
+	for _, id := range append(ids, more...) {
+		fleet.WaitStatus(id, job.Delivered)
+	}
+}

@@ -1,0 +1,126 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"relay/internal/job"
+	"relay/internal/store"
+)
+
+// Move is how one store's endpoints go into another, which may have some of them already.
+// Of two with the same id, the destination's stands, and takes over the other's jobs.
+type Move struct {
+	Superseded []Superseded
+	serials    map[identity]uint64 // the destination's, by the source's endpoint
+}
+
+// Superseded is an endpoint of the source that differs from the one that stands.
+type Superseded struct {
+	Endpoint string   `json:"endpoint"` // ROUTE/ID
+	GivenUp  []string `json:"given_up"` // the fields that differ
+}
+
+type identity struct {
+	key    string
+	serial uint64
+}
+
+// PlanMove compares the endpoints of two stores, whose table it watches, and changes
+// nothing. It fails if an id would stand for another customer or another address.
+func PlanMove(ctx context.Context, from, to store.Tables) (*Move, error) {
+	sources, err := readRecords(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	destinations, err := readRecords(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	m := &Move{serials: map[identity]uint64{}}
+	var conflicts []string
+	for _, key := range slices.Sorted(maps.Keys(sources)) {
+		source := sources[key]
+		standing, isThere := destinations[key]
+		switch {
+		case !isThere || source.deleted:
+		case standing.deleted:
+			conflicts = append(conflicts, key+" is still being deleted there")
+		case standing.Tenant != source.Tenant:
+			conflicts = append(conflicts, key+" has another tenant there")
+		case standing.URL != source.URL:
+			conflicts = append(conflicts, key+" has another URL there")
+		default:
+			m.serials[identity{key, source.serial}] = standing.serial
+			if fields := source.differences(&standing); len(fields) > 0 {
+				m.Superseded = append(m.Superseded, Superseded{key, fields})
+			}
+		}
+	}
+	if len(conflicts) > 0 {
+		return nil, fmt.Errorf("the folder's endpoints conflict with the database's: %s; make each pair alike, or delete one of it",
+			strings.Join(conflicts, ", "))
+	}
+	return m, nil
+}
+
+// Readdress gives a job of the source to the endpoint that stands.
+func (m *Move) Readdress(j *job.Job) {
+	if serial, ok := m.serials[identity{name{j.Route, j.Endpoint}.key(), j.EndpointSerial}]; ok {
+		j.EndpointSerial = serial
+	}
+}
+
+func (r *record) differences(other *record) (fields []string) {
+	for field, isSame := range map[string]bool{
+		"secret":          r.Secret == other.Secret,
+		"events":          slices.Equal(r.Events, other.Events),
+		"headers":         maps.Equal(r.Headers, other.Headers),
+		"rate_per_second": r.RatePerSecond == other.RatePerSecond,
+		"status":          (r.disabled == "") == (other.disabled == ""),
+		"former secret":   r.formerSecretsSignIn(other),
+	} {
+		if !isSame {
+			fields = append(fields, field)
+		}
+	}
+	slices.Sort(fields)
+	return fields
+}
+
+// formerSecretsSignIn reports whether a customer who is amid a rotation of r can verify other's attempts.
+func (r *record) formerSecretsSignIn(other *record) bool {
+	signing := other.secretsAt(time.Now())
+	return !slices.ContainsFunc(r.secretsAt(time.Now())[1:], func(secret string) bool { return !slices.Contains(signing, secret) })
+}
+
+// readRecords returns a store's endpoints by key.
+func readRecords(ctx context.Context, from store.Tables) (map[string]record, error) {
+	var mu sync.Mutex // the store goes on telling of changes
+	rows := map[string][]byte{}
+	err := from.Watch(ctx, table, func(row store.Row) {
+		mu.Lock()
+		defer mu.Unlock()
+		rows[row.Key] = slices.Clone(row.Value)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("load the endpoints: %w", err)
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	records := map[string]record{}
+	for key, row := range rows {
+		if row == nil {
+			continue
+		}
+		if records[key], err = decode(row); err != nil {
+			return nil, fmt.Errorf("endpoint %s: %w", key, err)
+		}
+	}
+	return records, nil
+}
