@@ -69,8 +69,15 @@ func endpointRefusal(err error, route, id string) error {
 	return err
 }
 
+func maskingFor(c *fasthttp.RequestCtx, route string) endpoint.Masking {
+	if callerOf(c).May(auth.ManageEndpoints, route) {
+		return endpoint.ShowPath
+	}
+	return endpoint.MaskPath
+}
+
 func (a *Admin) listEndpoints(ctx context.Context, c *fasthttp.RequestCtx, route, _ string) error {
-	q := endpoint.Query{Route: route, Limit: defaultPageSize}
+	q := endpoint.Query{Route: route, Masking: maskingFor(c, route), Limit: defaultPageSize}
 	text := func(field *string) func(string) error {
 		return func(value string) error {
 			*field = value
@@ -78,7 +85,11 @@ func (a *Admin) listEndpoints(ctx context.Context, c *fasthttp.RequestCtx, route
 		}
 	}
 	err := readQuery(c, nil, options{
-		"tenant": text(&q.Tenant), "q": text(&q.Text), "cursor": text(&q.Cursor), "limit": limitOption(&q.Limit, maxPageSize),
+		"q": text(&q.Text), "cursor": text(&q.Cursor), "limit": limitOption(&q.Limit, maxPageSize),
+		"tenant": func(value string) error {
+			q.Tenant = &value
+			return nil
+		},
 		"status": func(value string) error {
 			if q.Status = endpoint.Status(strings.ToLower(value)); q.Status != endpoint.Enabled && q.Status != endpoint.Disabled {
 				return invalid("status %.40q must be enabled or disabled", value)
@@ -221,7 +232,7 @@ func (a *Admin) auditEndpoint(c *fasthttp.RequestCtx, action, route, id string) 
 
 // replyEndpoint answers with the endpoint, and with a secret unless that is empty.
 func (a *Admin) replyEndpoint(ctx context.Context, c *fasthttp.RequestCtx, e *endpoint.Endpoint, secret string) error {
-	views, err := a.opts.Endpoints.Describe(ctx, e)
+	views, err := a.opts.Endpoints.Describe(ctx, maskingFor(c, e.Route), e)
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,9 @@ func keyCaller(key config.APIKey) *Caller {
 	return c
 }
 
+// May reports whether the caller has a right on a route.
+func (c *Caller) May(right Right, route string) bool { return c.lacks(right, route) == "" }
+
 // lacks says why the caller does not have a right, or returns "". It is the one
 // place where rights are decided.
 func (c *Caller) lacks(right Right, route string) string {

@@ -116,7 +116,7 @@ func newEndpointListCommand() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().String("tenant", "", "only this `TENANT`")
+	cmd.Flags().String("tenant", "", "only this `TENANT`; '' picks those that have none")
 	cmd.Flags().String("status", "", "only this `STATUS`: enabled or disabled")
 	cmd.Flags().StringP("q", "q", "", "only those with this `TEXT` in the id, tenant or URL")
 	markFields(cmd, "tenant", "status", "q")

@@ -11,7 +11,6 @@ import (
 
 	"relay/internal/job"
 	"relay/internal/store"
-	"relay/internal/webhook"
 )
 
 // MaxPerTenant bounds a tenant's endpoints on one route, and so the jobs of one event.
@@ -32,11 +31,12 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 			return nil, ErrUnknown
 		}
 		rec := e.record()
+		before := rec.encode() // not e.row, which may have an earlier format
 		if err := change(e, &rec); err != nil {
 			return nil, err
 		}
 		value := rec.encode()
-		if bytes.Equal(value, e.row) {
+		if bytes.Equal(value, before) {
 			return e, nil
 		}
 		if changed, err := r.write(ctx, n, value, e.version); !errors.Is(err, job.ErrConflict) {
@@ -113,6 +113,10 @@ func (r *Registry) replace(ctx context.Context, n name, s Spec) (*Endpoint, erro
 
 // create returns job.ErrConflict if the id is taken.
 func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error) {
+	secret, err := newSecret(s.Secret)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := r.sweep(ctx, n); err != nil { // a deleted endpoint may still hold the id
 		return nil, err
 	}
@@ -126,7 +130,7 @@ func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error
 		return nil, ErrTooMany
 	}
 	rec := record{Spec: s, serial: uint64(time.Now().UnixNano())}
-	rec.Secret = cmp.Or(s.Secret, webhook.NewSecret())
+	rec.Secret = secret
 	e, err := r.write(ctx, n, rec.encode(), 0)
 	// Near the limit, another relay may have taken the last place at the same time.
 	nearLimit := r.count(n.route, s.Tenant) > MaxPerTenant*9/10
@@ -146,11 +150,11 @@ func (r *Registry) count(route, tenant string) int {
 // Rotate gives the endpoint a secret, a random one if secret is empty, and returns
 // it. The former secret signs too until the overlap ends.
 func (r *Registry) Rotate(ctx context.Context, route, id, secret string, overlap time.Duration) (string, error) {
-	secret = cmp.Or(secret, webhook.NewSecret())
-	if err := checkSecret(secret); err != nil {
+	secret, err := newSecret(secret)
+	if err != nil {
 		return "", err
 	}
-	_, err := r.lookupAndUpdate(ctx, name{route, id}, func(_ *Endpoint, rec *record) error {
+	_, err = r.lookupAndUpdate(ctx, name{route, id}, func(_ *Endpoint, rec *record) error {
 		rec.rotate(secret, time.Now(), overlap)
 		return nil
 	})
@@ -174,7 +178,7 @@ func (r *Registry) Disable(ctx context.Context, route, id string) (*Endpoint, er
 func (r *Registry) Enable(ctx context.Context, route, id string) (*Endpoint, error) {
 	return r.afterSweep(ctx, name{route, id}, func(rec *record) {
 		if rec.disabled != "" {
-			rec.disabled = ""
+			rec.disabled, rec.disabledAt = "", 0
 			rec.revision++
 			rec.outcomes = outcomes{lastSuccess: rec.outcomes.lastSuccess, enabledAt: rec.outcomes.nextTime()}
 		}

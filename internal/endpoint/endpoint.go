@@ -39,11 +39,12 @@ type Endpoint struct {
 	DisabledReason    Reason
 	Disabled          bool
 
-	deleted  bool // the row remains only until its sweep is done
-	unswept  bool
-	revision uint32
-	events   string // the patterns, with spaces between
-	outcomes outcomes
+	disabledAt int64
+	deleted    bool // the row remains only until its sweep is done
+	unswept    bool
+	revision   uint32
+	events     string // the patterns, with spaces between
+	outcomes   outcomes
 	entry
 }
 
@@ -94,6 +95,13 @@ func (e *Endpoint) DeathCause() string {
 	default:
 		return prefix + "by a manual call"
 	}
+}
+
+// abandonedAfter is how long a disabled endpoint goes on collecting events in the DLQ.
+const abandonedAfter = 30 * 24 * time.Hour
+
+func (e *Endpoint) isAbandoned() bool {
+	return e.disabledAt != 0 && time.Since(time.UnixMicro(e.disabledAt)) >= abandonedAfter
 }
 
 func (e *Endpoint) wants(event string) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,29 +17,59 @@ const (
 	maxSaveInterval = time.Minute
 	lastSaveTimeout = time.Second
 	parallelSaves   = 32 // enough for their writes to share syncs
+
+	// minFailures keeps an endpoint that is seldom tried from being disabled by a mishap or two.
+	minFailures = 10
 )
 
 // outcomes is what is stored of an endpoint's attempts. Its times, like those of an
 // observation, are Unix microseconds, or 0 for never.
 type outcomes struct {
 	lastSuccess  int64
-	enabledAt    int64 // failures before this no longer count
-	failingSince int64 // the first failure after both
-	statusCode   int   // of a recent failure
+	enabledAt    int64        // failures before this no longer count
+	failingSince int64        // the first failure after both
+	statusCode   int          // of a recent failure
+	failures     failureTimes // since failingSince
+}
+
+// failureTimes are the latest failures, newest first, and then zeros. Unlike a count, they
+// can be merged any number of times, and with those of other relays.
+type failureTimes [minFailures]int64
+
+func (f *failureTimes) count() int {
+	if n := slices.Index(f[:], 0); n >= 0 {
+		return n
+	}
+	return len(f)
+}
+
+// mergeFailures returns the latest of both lists that came after a time.
+func mergeFailures(a, b failureTimes, after int64) (merged failureTimes) {
+	for n, i, j := 0, 0, 0; n < len(merged) && max(a[i], b[j]) > after; n++ {
+		merged[n] = max(a[i], b[j])
+		if a[i] == merged[n] {
+			i++
+		}
+		if b[j] == merged[n] {
+			j++
+		}
+	}
+	return merged
 }
 
 // nextTime is the present, unless a clock that stepped, or another relay's, would
 // put that before what is known to have happened.
 func (o outcomes) nextTime() int64 {
-	return max(time.Now().UnixMicro(), o.lastSuccess+1, o.enabledAt+1, o.failingSince+1)
+	return max(time.Now().UnixMicro(), o.lastSuccess+1, o.enabledAt+1, o.failingSince+1, o.failures[0]+1)
 }
 
 // observation is what this relay's attempts have shown of an endpoint. It is kept
 // only until it has been saved. The zero value and nil have seen nothing.
 type observation struct {
-	lastSuccess               int64
-	firstFailure, lastFailure int64 // since lastSuccess
-	statusCode                int   // at lastFailure
+	lastSuccess  int64
+	firstFailure int64        // since lastSuccess
+	failures     failureTimes // likewise
+	statusCode   int          // of the latest failure
 
 	disable  Reason // why the endpoint should be disabled, if it should
 	revision uint32 // under which that was found
@@ -51,14 +82,15 @@ func (s *observation) mergeInto(o outcomes) outcomes {
 	}
 	o.lastSuccess = max(o.lastSuccess, s.lastSuccess)
 	healthyAt, since := max(o.lastSuccess, o.enabledAt), int64(0)
-	for _, failure := range [...]int64{o.failingSince, s.firstFailure, s.lastFailure} {
+	for _, failure := range [...]int64{o.failingSince, s.firstFailure, s.failures[0]} {
 		if failure > healthyAt && (since == 0 || failure < since) {
 			since = failure
 		}
 	}
-	if o.failingSince = since; since == 0 {
+	o.failingSince, o.failures = since, mergeFailures(o.failures, s.failures, healthyAt)
+	if since == 0 {
 		o.statusCode = 0
-	} else if s.lastFailure > healthyAt {
+	} else if s.failures[0] > healthyAt {
 		o.statusCode = s.statusCode
 	}
 	return o
@@ -77,11 +109,15 @@ func (s *observation) applyTo(e *Endpoint, rec *record) {
 	if reason := s.disables(e); reason != "" {
 		rec.disable(reason)
 	}
+	if rec.disabled != "" && rec.disabledAt == 0 {
+		rec.disabledAt = time.Now().UnixMicro()
+	}
 }
 
-// isUrgent reports whether the observation changes more than e's latest success.
+// isUrgent reports whether the observation changes whether e is failing, or how near it is to being disabled.
 func (s *observation) isUrgent(e *Endpoint) bool {
-	return s.disables(e) != "" || s.mergeInto(e.outcomes).failingSince != e.outcomes.failingSince
+	merged := s.mergeInto(e.outcomes)
+	return s.disables(e) != "" || merged.failingSince != e.outcomes.failingSince || merged.failures.count() != e.outcomes.failures.count()
 }
 
 // observationOf returns a copy of what is observed of e.
@@ -107,16 +143,15 @@ func (r *Registry) Report(e *Endpoint, succeeded bool, statusCode int) {
 		s = new(observation)
 		r.observed[present.name()] = s
 	}
-	now := max(s.mergeInto(present.outcomes).nextTime(), s.lastFailure+1)
+	now := s.mergeInto(present.outcomes).nextTime()
 	if succeeded {
-		s.lastSuccess, s.firstFailure, s.lastFailure = now, 0, 0
+		s.lastSuccess, s.firstFailure, s.failures = now, 0, failureTimes{}
 	} else {
 		if s.firstFailure == 0 {
 			s.firstFailure = now
 		}
-		s.lastFailure, s.statusCode = now, statusCode
-		failingFor := time.Duration(now-s.mergeInto(present.outcomes).failingSince) * time.Microsecond
-		if reason := r.reasonToDisable(e.Route, statusCode, failingFor); reason != "" && e.revision == present.revision {
+		s.failures, s.statusCode = mergeFailures(s.failures, failureTimes{now}, 0), statusCode
+		if reason := r.reasonToDisable(e.Route, s.mergeInto(present.outcomes)); reason != "" && e.revision == present.revision {
 			s.disable, s.revision = reason, e.revision
 		}
 	}
@@ -125,12 +160,14 @@ func (r *Registry) Report(e *Endpoint, succeeded bool, statusCode int) {
 	}
 }
 
-func (r *Registry) reasonToDisable(route string, statusCode int, failingFor time.Duration) Reason {
-	if statusCode == http.StatusGone {
+// reasonToDisable judges outcomes whose latest is a failure.
+func (r *Registry) reasonToDisable(route string, o outcomes) Reason {
+	if o.statusCode == http.StatusGone {
 		return Gone
 	}
 	if cfg := r.opts.Routes.Route(route); cfg != nil && cfg.Endpoints != nil {
-		if limit := cfg.Endpoints.DisableAfter; limit > 0 && failingFor >= limit {
+		failingFor := time.Duration(o.failures[0]-o.failingSince) * time.Microsecond
+		if limit := cfg.Endpoints.DisableAfter; limit > 0 && failingFor >= limit && o.failures.count() == minFailures {
 			return Failing
 		}
 	}

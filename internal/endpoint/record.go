@@ -14,7 +14,7 @@ import (
 // The rows of this table have the key ROUTE/ID, and values that start with the format.
 const (
 	table  = "endpoints"
-	format = 1
+	format = 2 // format 1 lacks the time of the disabling and those of the failures
 )
 
 // maxRetiredSecrets bounds the signatures of an attempt, however often the secret is rotated.
@@ -26,9 +26,10 @@ type record struct {
 	serial  uint64          // when it was created, in Unix nanoseconds
 	retired []retiredSecret // newest first
 
-	disabled Reason // empty if it is enabled
-	deleted  bool
-	unswept  bool // it was disabled or deleted, and its sweep is still owed
+	disabled   Reason // empty if it is enabled
+	disabledAt int64  // in Unix microseconds; 0 until a relay has met an endpoint that format 1 disabled
+	deleted    bool
+	unswept    bool // it was disabled or deleted, and its sweep is still owed
 	// revision counts the times that it was enabled or given another URL. What an
 	// attempt learned under an earlier revision does not disable it.
 	revision uint32
@@ -68,7 +69,7 @@ func (r *record) rotate(secret string, now time.Time, overlap time.Duration) {
 
 func (r *record) disable(reason Reason) {
 	if r.disabled == "" {
-		r.disabled, r.unswept = reason, true
+		r.disabled, r.disabledAt, r.unswept = reason, time.Now().UnixMicro(), true
 	}
 }
 
@@ -82,6 +83,11 @@ func (r *record) encode() []byte {
 	for _, n := range []int64{int64(math.Float64bits(r.RatePerSecond)), int64(r.revision), o.lastSuccess, o.enabledAt, o.failingSince, int64(o.statusCode)} {
 		b = codec.AppendNumber(b, n)
 	}
+	b = codec.AppendNumber(b, r.disabledAt)
+	b = codec.AppendNumber(b, o.failures.count())
+	for _, failure := range o.failures[:o.failures.count()] {
+		b = codec.AppendNumber(b, failure)
+	}
 	b = codec.AppendNumber(b, len(r.Headers))
 	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
 		b = codec.AppendField(codec.AppendField(b, name), r.Headers[name])
@@ -92,27 +98,35 @@ func (r *record) encode() []byte {
 	return b
 }
 
-// readStart reads a row from after its format up to its headers, into e. It
+// readStart reads a row up to its headers, into e. It
 // returns the two fields that e has no place for.
 func readStart(in *codec.Reader, e *Endpoint) (url, secret []byte) {
+	version := in.Byte()
 	e.Serial = uint64(in.Number())
 	e.Tenant, url, e.events, secret, e.DisabledReason = in.Text(), in.Field(), in.Text(), in.Field(), Reason(in.Text())
 	e.Disabled, e.deleted, e.unswept = e.DisabledReason != "", in.Byte() == 1, in.Byte() == 1
 	e.RatePerSecond, e.revision = math.Float64frombits(uint64(in.Number())), uint32(in.Number())
 	e.outcomes = outcomes{lastSuccess: in.Number(), enabledAt: in.Number(), failingSince: in.Number(), statusCode: int(in.Number())}
+	if version > 1 {
+		e.disabledAt = in.Number()
+		for i := range min(in.Number(), minFailures) {
+			e.outcomes.failures[i] = in.Number()
+		}
+	}
 	return url, secret
 }
 
 func decode(row []byte) (record, error) {
 	in := codec.Reader{Rest: row}
-	if in.Byte() != format {
+	if len(row) > 0 && row[0] > format {
 		return record{}, errors.New("it was written by a newer relay; upgrade this one")
 	}
 	var e Endpoint
 	url, secret := readStart(&in, &e)
 	r := record{
 		Spec:   Spec{URL: string(url), Tenant: e.Tenant, Events: strings.Fields(e.events), Secret: string(secret), RatePerSecond: e.RatePerSecond},
-		serial: e.Serial, disabled: e.DisabledReason, deleted: e.deleted, unswept: e.unswept, revision: e.revision, outcomes: e.outcomes,
+		serial: e.Serial, disabled: e.DisabledReason, disabledAt: e.disabledAt,
+		deleted: e.deleted, unswept: e.unswept, revision: e.revision, outcomes: e.outcomes,
 	}
 	if n := min(in.Number(), int64(len(in.Rest))); n > 0 {
 		r.Headers = make(map[string]string, n)
@@ -136,6 +150,6 @@ type entry struct {
 
 func (en entry) endpoint(n name) *Endpoint {
 	e := &Endpoint{Route: n.route, ID: n.id, entry: en}
-	readStart(&codec.Reader{Rest: en.row[1:]}, e)
+	readStart(&codec.Reader{Rest: en.row}, e)
 	return e
 }

@@ -124,6 +124,9 @@ func (r *Registry) apply(row store.Row) {
 		if e.unswept {
 			r.unswept[n] = struct{}{}
 		}
+		if e.Disabled && e.disabledAt == 0 && r.observed[n] == nil {
+			r.observed[n] = new(observation) // saving it starts the thirty days
+		}
 	}
 }
 
@@ -178,12 +181,13 @@ func (r *Registry) Get(route, id string) *Endpoint {
 	return nil
 }
 
-// Matching returns the tenant's endpoints that take the event, disabled ones too, in order of id.
+// Matching returns the tenant's endpoints that take the event, in order of id. Disabled
+// ones are among them for their first thirty days.
 func (r *Registry) Matching(route, tenant, event string) (matching []*Endpoint) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, id := range r.ofTenant(route, tenant) {
-		if e := r.find(name{route, id}); e.wants(event) {
+		if e := r.find(name{route, id}); e.wants(event) && !e.isAbandoned() {
 			matching = append(matching, e)
 		}
 	}

@@ -260,9 +260,9 @@ func TestOutcomesAreStoredWithoutUndoingChanges(t *testing.T) {
 		}
 	}
 	r.Report(e, true, 200)
-	want := r.view(r.Registry.Get("hooks", "a"))
+	want := r.view(r.Registry.Get("hooks", "a"), ShowPath)
 	r.restart()
-	if got := r.view(r.Registry.Get("hooks", "a")); got.FailingSince != nil || !got.LastSuccessAt.Equal(*want.LastSuccessAt) {
+	if got := r.view(r.Registry.Get("hooks", "a"), ShowPath); got.FailingSince != nil || !got.LastSuccessAt.Equal(*want.LastSuccessAt) {
 		t.Errorf("after a restart it is %+v, was %+v", got, want)
 	}
 }
@@ -317,4 +317,39 @@ func BenchmarkOpen(b *testing.B) {
 	runtime.GC()
 	runtime.ReadMemStats(&m)
 	b.ReportMetric(float64(m.HeapAlloc)/1e6, "live-MB")
+}
+
+func TestAFanOutPassesOverAnEndpointDisabledForThirtyDays(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	disableAt := func(id string, micros int64) {
+		_, err := r.update(t.Context(), r.put(id, testURL).name(), func(_ *Endpoint, rec *record) error {
+			rec.disabled, rec.disabledAt = Gone, micros
+			return nil
+		})
+		r.must(err)
+	}
+	want := func(ids string) {
+		t.Helper()
+		var got string
+		for _, e := range r.Matching("hooks", "", "e") {
+			got += e.ID
+		}
+		if got != ids {
+			t.Errorf("an event goes to %q, want %q", got, ids)
+		}
+	}
+	disableAt("a", time.Now().Add(-abandonedAfter+time.Hour).UnixMicro())
+	disableAt("b", time.Now().Add(-abandonedAfter).UnixMicro())
+	disableAt("c", 0) // as format 1 has it
+	r.restart()
+	want("ac")
+	if since := time.Since(time.UnixMicro(r.Registry.Get("hooks", "c").disabledAt)); since > time.Hour {
+		t.Errorf("the thirty days of an endpoint of format 1 began %v ago", since)
+	}
+	_, err := r.Enable(t.Context(), "hooks", "b")
+	r.must(err)
+	_, err = r.Disable(t.Context(), "hooks", "b")
+	r.must(err)
+	want("abc")
 }

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,7 +24,6 @@ const (
 	maxEvents      = 256
 	maxEventBytes  = 256
 	maxHeaderBytes = 8 << 10 // of all names and values
-	maxSecretBytes = 256
 	maxRate        = 1e9
 )
 
@@ -54,7 +54,8 @@ func checkID(id string) error {
 func (s *Spec) check(route *config.Endpoints) error {
 	err := cmp.Or(checkURL(s.URL, route), checkTenant(s.Tenant), checkEvents(s.Events), checkHeaders(s.Headers))
 	if err == nil && s.Secret != "" {
-		err = checkSecret(s.Secret)
+		// Only its form: an app may go on sending the secret with which it once made the endpoint.
+		_, err = keyOf(s.Secret)
 	}
 	if err == nil && (s.RatePerSecond < 0 || s.RatePerSecond > maxRate) {
 		err = invalid("rate_per_second must be from 0, which is no limit, to %.0f", maxRate)
@@ -115,9 +116,27 @@ func checkHeaders(headers map[string]string) error {
 	return nil
 }
 
-func checkSecret(secret string) error {
-	if _, err := (webhook.Standard{}).Key(secret); err != nil || len(secret) > maxSecretBytes {
-		return invalid("secret must be whsec_ and then base64, at most %d bytes in all; leave it out and relay makes one", maxSecretBytes)
+func keyOf(secret string) ([]byte, error) {
+	key, err := webhook.Standard{}.Key(secret)
+	if err != nil {
+		return nil, invalid("secret %v; leave it out and relay makes one", err)
 	}
-	return nil
+	return key, nil
+}
+
+// newSecret returns the secret to store for the one given, or a random one for none. Its size is
+// the one that Standard Webhooks asks for, and it is padded, or some of their libraries cannot load it.
+func newSecret(given string) (string, error) {
+	const minKeyBytes, maxKeyBytes = 24, 64
+	if given == "" {
+		return webhook.NewSecret(), nil
+	}
+	key, err := keyOf(given)
+	if err != nil {
+		return "", err
+	}
+	if len(key) < minKeyBytes || len(key) > maxKeyBytes {
+		return "", invalid("secret must hold %d to %d bytes in its base64, not %d; leave it out and relay makes one", minKeyBytes, maxKeyBytes, len(key))
+	}
+	return "whsec_" + base64.StdEncoding.EncodeToString(key), nil
 }

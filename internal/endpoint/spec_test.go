@@ -46,12 +46,12 @@ func TestURLs(t *testing.T) {
 }
 
 func TestMaskURL(t *testing.T) {
-	for url, want := range map[string]string{
-		"https://a.example":              "https://a.example",
-		"https://token@a.example/x@y":    "https://***@a.example/x@y",
-		"https://u:p@w@a.example?k=v@&b": "https://***@a.example?k=***&***",
+	for url, want := range map[string][2]string{
+		"https://a.example":              {"https://a.example", "https://a.example"},
+		"https://token@a.example/x@y":    {"https://***@a.example/x@y", "https://***@a.example/***"},
+		"https://u:p@w@a.example?k=v@&b": {"https://***@a.example?k=***&***", "https://***@a.example/***"},
 	} {
-		if got := maskURL(url); got != want {
+		if got := [2]string{ShowPath.apply(url), MaskPath.apply(url)}; got != want {
 			t.Errorf("%s is shown as %s, want %s", url, got, want)
 		}
 	}
@@ -104,12 +104,17 @@ func TestStoredFormat(t *testing.T) {
 	const row = "\x01\x02\x01t\x01u\x05a b.*\x01s\x04gone\x00\x01\x80\x80\x80\x80\x80\x80\x80\xe0\x7f\x04\x06\x08\x0a\x0c\x02\x01H\x01v\x01r\x0e"
 	want := record{
 		Spec:   Spec{URL: "u", Tenant: "t", Events: []string{"a", "b.*"}, Headers: map[string]string{"H": "v"}, Secret: "s", RatePerSecond: 0.5},
-		serial: 1, retired: []retiredSecret{{"r", time.UnixMilli(7).UTC()}}, disabled: Gone, unswept: true, revision: 2, outcomes: outcomes{3, 4, 5, 6},
+		serial: 1, retired: []retiredSecret{{"r", time.UnixMilli(7).UTC()}}, disabled: Gone, unswept: true, revision: 2, outcomes: outcomes{3, 4, 5, 6, failureTimes{}},
 	}
-	if got, err := decode([]byte(row)); err != nil || !reflect.DeepEqual(got, want) || string(want.encode()) != row {
+	if got, err := decode([]byte(row)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("format 1 was decoded as %+v (%v)", got, err)
+	}
+	const row2 = "\x02\x02\x01t\x01u\x05a b.*\x01s\x04gone\x00\x01\x80\x80\x80\x80\x80\x80\x80\xe0\x7f\x04\x06\x08\x0a\x0c\x10\x04\x0e\x0a\x02\x01H\x01v\x01r\x0e"
+	want.disabledAt, want.outcomes.failures = 8, failureTimes{7, 5}
+	if got, err := decode([]byte(row2)); err != nil || !reflect.DeepEqual(got, want) || string(want.encode()) != row2 {
 		t.Errorf("decoded %+v (%v), encoded %q", got, err, want.encode())
 	}
-	for _, bad := range []string{"", row[:9], "\x02" + row[1:]} {
+	for _, bad := range []string{"", row[:9], "\x03" + row2[1:]} {
 		if _, err := decode([]byte(bad)); err == nil {
 			t.Errorf("%q was decoded", bad)
 		}

@@ -119,7 +119,7 @@ func (r *Registry) sweepDisabled(ctx context.Context, e *Endpoint) (int, error) 
 // callBack enqueues the report that e is disabled. Its dedup key stands for this
 // disabling, so it makes one job however many relays or restarts do the sweep.
 func (r *Registry) callBack(ctx context.Context, to string, e *Endpoint) error {
-	views, err := r.Describe(ctx, e)
+	views, err := r.Describe(ctx, MaskPath, e)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ var (
 	hostName = regexp.MustCompile(`^[\w-]{1,63}(\.[\w-]{1,63})*\.?$`)
 	// No top-level domain is a number, so such a host can only be meant as an address.
 	endsInNumber = regexp.MustCompile(`(?i)(^|\.)(\d+|0x[\da-f]*)\.?$`)
-	maskedPart   = regexp.MustCompile(`://\*\*\*@|\?(.*[=&])?\*\*\*(&|$)`)
+	maskedPart   = regexp.MustCompile(`://\*\*\*@|://[^/?]*/\*\*\*(\?|$)|\?(.*[=&])?\*\*\*(&|$)`)
 )
 
 // checkURL says why text cannot be an endpoint's URL. It may hold a token, so no message repeats it.
@@ -85,12 +85,26 @@ func parseLooseIPv4(host string) netip.Addr {
 	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(value))))
 }
 
-// maskURL hides the user and the query of a URL that checkURL has passed.
-func maskURL(text string) string {
+// Masking says how much of a URL is hidden. Some receivers have their secret in the path.
+type Masking bool
+
+const (
+	MaskPath Masking = false // the user, the path and the query
+	ShowPath Masking = true  // only the user and the query's values, for one who may read the endpoint's secret
+)
+
+// apply masks a URL that checkURL has passed.
+func (m Masking) apply(text string) string {
 	scheme, rest, _ := strings.Cut(text, "://")
-	authority := rest[:strings.IndexAny(rest+"/", "/?")]
+	end := strings.IndexAny(rest+"/", "/?")
+	authority, target := rest[:end], rest[end:]
 	if at := strings.LastIndexByte(authority, '@'); at >= 0 {
-		rest = job.Masked + rest[at:]
+		authority = job.Masked + authority[at:]
 	}
-	return scheme + "://" + job.MaskPath(rest)
+	if m == ShowPath {
+		target = job.MaskPath(target)
+	} else if target != "" && target != "/" {
+		target = "/" + job.Masked
+	}
+	return scheme + "://" + authority + target
 }

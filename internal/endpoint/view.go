@@ -47,14 +47,14 @@ type View struct {
 }
 
 // Describe returns the views of endpoints of one route.
-func (r *Registry) Describe(ctx context.Context, endpoints ...*Endpoint) ([]View, error) {
+func (r *Registry) Describe(ctx context.Context, m Masking, endpoints ...*Endpoint) ([]View, error) {
 	views := make([]View, len(endpoints))
 	if len(endpoints) == 0 {
 		return views, nil
 	}
 	ids, byPartition := make([]string, len(endpoints)), map[job.Partition]*View{}
 	for i, e := range endpoints {
-		ids[i], views[i] = e.ID, r.view(e)
+		ids[i], views[i] = e.ID, r.view(e, m)
 		byPartition[job.Partition{Route: e.Route, Tenant: e.Tenant, Endpoint: e.ID}] = &views[i]
 	}
 	backlogs, err := r.opts.Store.Backlogs(ctx, endpoints[0].Route, ids)
@@ -66,14 +66,14 @@ func (r *Registry) Describe(ctx context.Context, endpoints ...*Endpoint) ([]View
 	return views, err
 }
 
-func (r *Registry) view(e *Endpoint) View {
+func (r *Registry) view(e *Endpoint, m Masking) View {
 	rec, o := e.record(), r.observationOf(e).mergeInto(e.outcomes)
 	var header job.Header
 	for name, value := range rec.Headers {
 		header = header.Add([]byte(name), []byte(value))
 	}
 	return View{
-		ID: e.ID, Route: e.Route, URL: maskURL(rec.URL), Tenant: e.Tenant, Events: append([]string{}, rec.Events...),
+		ID: e.ID, Route: e.Route, URL: m.apply(rec.URL), Tenant: e.Tenant, Events: append([]string{}, rec.Events...),
 		Headers: header.Masked(), RatePerSecond: e.RatePerSecond, Status: e.status(), DisabledReason: e.DisabledReason,
 		CreatedAt:     time.Unix(0, int64(e.Serial)).UTC().Truncate(time.Millisecond),
 		LastSuccessAt: shownTime(o.lastSuccess), FailingSince: shownTime(o.failingSince), LastStatusCode: o.statusCode,
@@ -90,10 +90,11 @@ func shownTime(micros int64) *time.Time {
 // Query asks for one page of a route's endpoints, in order of id. A zero filter picks all.
 type Query struct {
 	Route  string
-	Tenant string
+	Tenant *string // the empty one picks the endpoints that have none
 	Status Status
 	Text   string // in the id, the tenant or the masked URL, in any case
 
+	Masking      Masking
 	FailingFirst bool   // then the disabled ones, then the rest
 	Cursor       string // an earlier page's Next
 	Limit        int
@@ -142,7 +143,7 @@ func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
 	text := strings.ToLower(q.Text)
 	for _, id := range r.candidates(q) {
 		e := r.Get(q.Route, id)
-		if e == nil || q.Status != "" && q.Status != e.status() || text != "" && !e.mentions(text) {
+		if e == nil || q.Status != "" && q.Status != e.status() || text != "" && !e.mentions(text, q.Masking) {
 			continue
 		}
 		page.Total++
@@ -164,7 +165,7 @@ func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
 	for i := range first {
 		endpoints[i] = first[i].endpoint
 	}
-	page.Items, err = r.Describe(ctx, endpoints...)
+	page.Items, err = r.Describe(ctx, q.Masking, endpoints...)
 	return page, err
 }
 
@@ -172,10 +173,13 @@ func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
 func (r *Registry) candidates(q Query) []string {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if set := r.routes[q.Route]; set != nil && q.Tenant == "" {
+	if q.Tenant != nil {
+		return slices.Clone(r.ofTenant(q.Route, *q.Tenant))
+	}
+	if set := r.routes[q.Route]; set != nil {
 		return slices.AppendSeq(make([]string, 0, len(set.byID)), maps.Keys(set.byID))
 	}
-	return slices.Clone(r.ofTenant(q.Route, q.Tenant))
+	return nil
 }
 
 func (r *Registry) rank(e *Endpoint) int {
@@ -190,7 +194,7 @@ func (r *Registry) rank(e *Endpoint) int {
 
 // mentions looks for lower-case text. What is masked is never searched, or a
 // search could guess a secret piece by piece.
-func (e *Endpoint) mentions(text string) bool {
+func (e *Endpoint) mentions(text string, m Masking) bool {
 	holds := func(s string) bool { return strings.Contains(strings.ToLower(s), text) }
-	return holds(e.ID) || holds(e.Tenant) || holds(maskURL(e.record().URL))
+	return holds(e.ID) || holds(e.Tenant) || holds(m.apply(e.record().URL))
 }
