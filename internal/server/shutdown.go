@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
@@ -9,6 +10,30 @@ import (
 // keepAliveNotice is how long busy clients have to give up their connections before
 // a port closes. Closing one that is idle could meet the client's next request.
 const keepAliveNotice = 250 * time.Millisecond
+
+// closingTime is how long relay may outlast its grace. The manual promises five seconds,
+// and the log may take one.
+const closingTime = 3500 * time.Millisecond
+
+// within calls serve, which is to return soon after ctx ends, and does not wait for it past the
+// end of the grace and closingTime. A call to a frozen volume cannot be interrupted, and any part
+// of a start or a shutdown may be in one. To leave it there is as safe as a crash.
+func (s *server) within(ctx context.Context, serve func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- serve() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+	}
+	cfg := s.routes.Config().Server
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(cfg.ShutdownDelay + cfg.ShutdownGrace + closingTime):
+		return errors.New("storage did not close in time, so check that its disk or database answers; no acknowledged job is lost")
+	}
+}
 
 // shutDown stops all that uses storage. Readiness clears, and all else goes on for the
 // delay. Then calls and attempts in flight have the grace to finish, and what is left is

@@ -178,6 +178,32 @@ func TestAFrozenDiskRefusesJobsAndRecovers(t *testing.T) {
 	r.Wait()
 }
 
+func TestAFrozenDiskDoesNotHoldUpAShutdown(t *testing.T) {
+	t.Parallel()
+	for _, when := range []string{"serving", "starting"} {
+		t.Run(when, func(t *testing.T) {
+			t.Parallel()
+			disk := mountDisk(t, "-o", "loop", makeImage(t, "96M"))
+			r := relayOnDisk(t, disk, "server.shutdown_grace_ms = 1\n"+relaytest.NewUpstream(t, nil).Route("mail"))
+			r.Pause("mail")
+			id := r.Submit("mail", "hello")
+			if when == "starting" {
+				r.Stop()
+			}
+			thaw := freezeDisk(t, disk)
+			if when == "starting" {
+				r.Launch()
+				r.WaitListening()
+			}
+			r.Signal(syscall.SIGTERM)
+			r.WaitLog("storage did not close in time") // and not the log's own word of a stall, which takes longer
+			thaw()
+			r.Wait()
+			r.Start().WaitStatus(id, job.Queued)
+		})
+	}
+}
+
 func TestTheReleasedRelayRefusesAFolderThatThisOneHasOpened(t *testing.T) {
 	t.Parallel()
 	r := relaytest.NewReleased(t, relaytest.NewUpstream(t, nil).Route("mail"))
