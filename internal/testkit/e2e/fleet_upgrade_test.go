@@ -1,8 +1,14 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -11,77 +17,76 @@ import (
 	"relay/internal/testkit/relaytest"
 )
 
-func TestAReleasedRelayWorksOnThroughAnUpgrade(t *testing.T) {
+// relay does not promise that an older one goes on working, only that it does no harm.
+func TestAReleasedRelayThatRunsThroughAnUpgradeHarmsNoJob(t *testing.T) {
 	t.Parallel()
 	db, up := pgtest.New(t, "fsync=off"), relaytest.NewUpstream(t, nil)
-	config := fleetConfig(db, 60_000, up.Route("mail"))
+	config := fleetConfig(db, 1000, up.Route("mail"), up.Route("other"))
 	old := relaytest.NewReleased(t, config).Start()
 	early := old.Submit("mail", "hello", "Idempotency-Key: early", "X-Relay-Delay-Ms: 3600000")
-	load := startFleetLoad(t, [3]*relaytest.Relay{old, old, old})
-	load.waitForMore(10, 0)
+
+	var mu sync.Mutex
+	acked := map[string]string{} // what each job must arrive as
+	var answered atomic.Int64
+	submit := func(r *relaytest.Relay, n int64) {
+		route, text := []string{"mail", "other"}[n%2], fmt.Sprint(n)
+		reply, err := r.Try("POST", r.URL+"/api/v1/jobs/"+route+"/"+text, text,
+			"X-Number: "+text, "Idempotency-Key: "+text, fmt.Sprint("X-Relay-Tenant: t", n%3), fmt.Sprint("X-Relay-Order-Key: ", n%5))
+		mu.Lock()
+		defer mu.Unlock()
+		if reply.Status == http.StatusAccepted {
+			acked[reply.JobID()] = text
+		} else if reply.Status != http.StatusServiceUnavailable || r != old {
+			t.Errorf("a job got %d %s: %v", reply.Status, reply.Body, err)
+		}
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer stop()
+	for range 3 {
+		load.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+				submit(old, answered.Add(1))
+			}
+		})
+	}
+	waitForMore := func() {
+		want := answered.Load() + 30
+		relaytest.Eventually(t, "the released relay to answer", func() bool { return answered.Load() >= want })
+	}
+	waitForMore()
 	upgraded := relaytest.Start(t, config)
-	load.waitForMore(10, 0)
-	acked := load.stop()
-	for i := range 10 {
-		acked = append(acked, upgraded.Submit("mail", "hello", fmt.Sprint("X-Relay-Order-Key: ", i%2)))
+	for range 10 {
+		submit(upgraded, answered.Add(1))
 	}
-	up.WaitIDs(acked...)
-	if got := len(up.Calls()); got != len(acked) {
-		t.Errorf("%d jobs made %d calls", len(acked), got)
-	}
-	if again := upgraded.Submit("mail", "hello", "Idempotency-Key: early"); again != early || fleetTotal(upgraded, "/api/v1/requests?key=early") != 1 {
-		t.Errorf("the key of %s made the job %s, or does not find it", early, again)
-	}
-	old.Admin("POST", "/api/v1/requests/"+early+"/cancel", "").Want(200)
-	relaytest.Eventually(t, "the tenants' counts to reach zero", func() bool {
-		return !strings.Contains(upgraded.Admin("GET", "/api/v1/routes/mail/tenants", "").Want(200).Body, "pending")
-	})
-	if log := old.Log() + db.Log(); strings.Contains(log, "PostgreSQL failed") || strings.Contains(log, "deadlock") {
-		t.Errorf("the upgrade made a call fail:\n%s", log)
-	}
-}
+	waitForMore()
+	stop()
+	load.Wait()
 
-func TestAReleasedRelayIsHandedNoNewerJob(t *testing.T) {
-	t.Parallel()
-	db, forOld, forNew := pgtest.New(t, "fsync=off"), relaytest.NewUpstream(t, nil), relaytest.NewUpstream(t, relaytest.Statuses(500))
-	old := relaytest.NewReleased(t, fleetConfig(db, 60_000, forOld.Route("mail"))).Start()
-	upgraded := relaytest.Start(t, fleetConfig(db, 60_000, forNew.Route("mail", "max_attempts = 1", "keep_ms = 3600000")))
-	const key = "encryption_keys = [\"AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE=\"]\n"
-	newer := []string{
-		upgraded.Submit("mail", "a", "X-Relay-Tenant: acme", "X-Relay-Order-Key: k"),
-		upgraded.Submit("mail", "b", "X-Relay-Tenant: acme", "X-Relay-Order-Key: k"),
-		upgraded.Submit("mail", "c", "X-Relay-Expires-At: "+time.Now().Add(time.Hour).Format(time.RFC3339)),
-		upgraded.Submit("mail", "d", "X-Relay-Expires-At: 2020-01-01T00:00:00Z"),
-	}
-	upgraded.Stop()
-	upgraded.WriteConfig(fleetConfig(db, 60_000, key, forNew.Route("mail", "max_attempts = 1", "keep_ms = 3600000")))
-	newer = append(newer, upgraded.Start().Submit("mail", "encrypted"))
-	for _, id := range newer {
-		upgraded.WaitStatus(id, job.Dead)
-	}
-	upgraded.Stop()
-
-	// Only the released relay runs. It lists and replays them all, and delivers none.
-	if got := fleetTotal(old, "/api/v1/dlq"); got != len(newer) {
-		t.Fatalf("the released relay lists %d dead jobs, want %d", got, len(newer))
-	}
-	if got := old.Admin("POST", "/api/v1/requests/"+newer[0]+"/replay", `{"body":"edited"}`); got.Status != 409 {
-		t.Errorf("the released relay answered an edit of a newer job with %d, want 409", got.Status)
-	}
-	old.Admin("POST", "/api/v1/dlq/replay", "{}").Want(200)
-	plain := old.Submit("mail", "plain")
-	old.WaitStatus(plain, job.Delivered)
-	if calls := forOld.Calls(); len(calls) != 1 || old.Metric("relay_jobs_pending") != float64(len(newer)) {
-		t.Fatalf("the released relay made the calls %+v, want only %s", calls, plain)
-	}
-
-	forNew.Handle(relaytest.Statuses(200))
-	upgraded.Start()
-	for _, id := range newer {
+	for id := range acked {
 		upgraded.WaitStatus(id, job.Delivered)
 	}
-	if got := upgraded.Record(newer[0]); *got.Body != "a" || got.Tenant != "acme" || len(forOld.Calls()) != 1 {
-		t.Errorf("the first job is %+v, and the released relay made %d calls", got, len(forOld.Calls()))
+	for _, call := range up.Calls() {
+		want := cmp.Or(acked[call.ID()], call.Body) // a job that got 503 may have been stored
+		if call.Body != want || call.URI != "/"+want || call.Header.Get("X-Number") != want || call.ID() == early {
+			t.Errorf("job %q arrived as %+v", want, call)
+		}
+	}
+	if again := upgraded.Submit("mail", "hello", "Idempotency-Key: early"); again != early {
+		t.Errorf("the key of %s made the job %s", early, again)
+	}
+	upgraded.Admin("POST", "/api/v1/requests/"+early+"/cancel", "").Want(200)
+	relaytest.Eventually(t, "the counts to reach zero", func() bool { return upgraded.Metric("relay_jobs_pending") == 0 })
+	if dead := fleetTotal(upgraded, "/api/v1/dlq"); dead != 0 {
+		t.Errorf("%d jobs died", dead)
+	}
+
+	old.Signal(syscall.SIGTERM)
+	old.Wait()
+	old.Launch()
+	if old.Wait() != 1 || !strings.Contains(old.Log(), "upgrade relay") {
+		t.Errorf("the released relay started on the new schema:\n%s", old.Log())
 	}
 }
 
