@@ -9,7 +9,6 @@ import (
 	"relay/dlq"
 	"relay/internal/config"
 	"relay/internal/endpoint"
-	"relay/internal/flow"
 	"relay/internal/job"
 	"relay/internal/upstream"
 )
@@ -17,9 +16,17 @@ import (
 const expiredCause = "the job expired: it was not delivered by its X-Relay-Expires-At"
 
 // deliver makes one attempt of a claimed job, unless something rules that out, and settles it.
-func (d *Dispatcher) deliver(t *task) {
-	j, route := t.job, t.upstream
-	to, err := d.endpointOf(j)
+func (w *worker) deliver(t *task) {
+	d, j, route := w.Dispatcher, t.job, t.upstream
+	if j.UnreadBytes > 0 || route.Keep > 0 {
+		t.memory = d.newMemory(j)
+		defer t.memory.free()
+	}
+	var to *endpoint.Endpoint
+	err := d.read(t)
+	if err == nil {
+		to, err = d.endpointOf(j)
+	}
 
 	var s job.Settlement
 	if err != nil || isOrphan(j, route, to) {
@@ -32,15 +39,33 @@ func (d *Dispatcher) deliver(t *task) {
 		t.permit.Return()
 		s = job.Settlement{Outcome: job.Release, Wait: wait}
 	} else {
-		s = d.attempt(j, route, to, t.permit.For(j))
+		w.watch(j.ID)
+		s = d.attempt(t, to)
+		unmark := w.unwatch()
+		defer unmark()
 	}
-	t.succeeded = s.Outcome == job.Succeed
+	if t.memory != nil && t.memory.prepare(d.settling, s, route) != nil {
+		s = job.Settlement{Outcome: job.Release} // the lease is lost, or relay is about to exit
+	}
 	d.settle(j, route, s)
 	if j.Endpoint != "" && (s.Outcome == job.Retry || s.Outcome == job.Release) {
 		if err := d.followEndpoint(j, route); err != nil {
 			d.logStoreError("cannot end the job of a disabled or deleted endpoint; it ends when it is next due", err)
 		}
 	}
+}
+
+// read fills in a job that its claim left unread.
+func (d *Dispatcher) read(t *task) error {
+	if t.job.UnreadBytes == 0 {
+		return nil
+	}
+	defer d.inbox.post(t.partition.noteRead)
+	err := t.memory.readJob(d.dispatching)
+	if err != nil && !errors.Is(err, job.ErrLeaseLost) && d.dispatching.Err() == nil {
+		d.logStoreError("cannot read a job; trying again", err)
+	}
+	return err
 }
 
 // followEndpoint ends a job that waits again, if its endpoint has been disabled or
@@ -92,14 +117,20 @@ func causeToSkip(j *job.Job, route *config.Route, to *endpoint.Endpoint) string 
 	return ""
 }
 
-func (d *Dispatcher) attempt(j *job.Job, route *upstream.Route, to *endpoint.Endpoint, permit flow.Permit) job.Settlement {
+func (d *Dispatcher) attempt(t *task, to *endpoint.Endpoint) job.Settlement {
+	j := t.job
+	var memory upstream.Memory
+	if t.memory != nil {
+		memory = t.memory
+	}
 	var target *upstream.Target
 	if to != nil {
 		target = to.Target()
 	}
-	delivery := route.Deliver(d.attempting, j, permit, target, nil)
+	delivery := t.upstream.Deliver(d.attempting, j, t.permit.For(j), target, memory)
 	if to != nil && delivery.Conclusive {
-		d.Endpoints.Report(to, delivery.Outcome == job.Succeed, j.LastAttempt().StatusCode)
+		t.isConclusive, t.succeeded = true, delivery.Outcome == job.Succeed
+		d.Endpoints.Report(to, t.succeeded, j.LastAttempt().StatusCode)
 	}
 	if delivery.Shortage != nil {
 		d.shortageLog.Do(func() {

@@ -7,15 +7,8 @@ import (
 	"relay/internal/store"
 )
 
-const (
-	// maxClaim is how many jobs of one route a claim asks for.
-	maxClaim = 256
-
-	// maxBodyBytes bounds the bodies in flight, but for one claim's worth. A route
-	// claims only while it holds less than is left. So one route gets half, and
-	// however many hang, some is left for the others.
-	maxBodyBytes = 160 << 20
-)
+// maxClaim is how many jobs of one route a claim asks for.
+const maxClaim = 256
 
 // request is the places that one partition has been given in this round.
 type request struct {
@@ -42,7 +35,10 @@ func (d *Dispatcher) dispatch() error {
 
 	wants := make([]store.Want, len(requests))
 	for i, req := range requests {
-		wants[i] = store.Want{Partition: req.partition.Partition, N: len(req.places), Newest: req.places[0].permit.IsProbe()}
+		wants[i] = store.Want{
+			Partition: req.partition.Partition, N: len(req.places), Newest: req.places[0].permit.IsProbe(),
+			MaxBytes: largestSmallJob(req.partition.route.upstream.Concurrency),
+		}
 	}
 	// Not under dispatching: a claim cut short could strand its leases.
 	claims, err := d.Store.Claim(d.attempting, wants)
@@ -74,7 +70,7 @@ func (r *route) givePlaces(limit int) (given int) {
 	if r.upstream == nil {
 		return given
 	}
-	if r.bodies >= maxBodyBytes-d.bodies {
+	if r.bodies >= maxSmallJobBytes-d.bodies {
 		if !r.isStarved {
 			r.isStarved, d.starved = true, append(d.starved, r)
 		}
@@ -148,6 +144,9 @@ func (d *Dispatcher) start(req request, claimed store.Claimed) {
 		t := &task{place: pl, job: claimed.Jobs[i], upstream: p.route.upstream, bytes: len(claimed.Jobs[i].Body)}
 		p.route.bodies += t.bytes
 		d.bodies += t.bytes
+		if t.job.UnreadBytes > 0 {
+			p.unread++
+		}
 		d.hand(t)
 	}
 	if len(claimed.Jobs) == p.window {
@@ -164,7 +163,9 @@ func (d *Dispatcher) finish(t *task) {
 	t.free()
 	p.route.bodies -= t.bytes
 	d.bodies -= t.bytes
-	p.works = t.succeeded
+	if t.isConclusive {
+		p.works = t.succeeded
+	}
 	p.update()
 	p.route.activate()
 	for _, r := range d.starved {

@@ -62,6 +62,8 @@ type Dispatcher struct {
 
 	inbox       inbox
 	tasks       chan *task // unbuffered: a send succeeds only if a worker is idle
+	largeJobs   *budget
+	responses   *budget
 	paces       paces
 	deathLogs   sync.Map // of *rate.Sometimes, by route
 	storeLog    rate.Sometimes
@@ -72,7 +74,7 @@ type Dispatcher struct {
 	routes   map[string]*route
 	active   []*route // those that may be able to start an attempt
 	starved  []*route // those that wait for bodies to leave memory
-	bodies   int      // bytes of the jobs in flight
+	bodies   int      // bytes of the small jobs in flight
 	requests []request
 }
 
@@ -80,6 +82,7 @@ type Dispatcher struct {
 func Start(o Options) *Dispatcher {
 	d := &Dispatcher{
 		Options: o, inbox: inbox{posted: make(chan struct{}, 1)}, tasks: make(chan *task),
+		largeJobs: newBudget(maxLargeJobBytes), responses: newBudget(maxResponseBytes),
 		storeLog: rate.Sometimes{Interval: logInterval}, leaseLog: rate.Sometimes{Interval: logInterval},
 		shortageLog: rate.Sometimes{Interval: logInterval},
 		routes:      map[string]*route{},

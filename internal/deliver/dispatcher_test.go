@@ -116,16 +116,16 @@ func TestAFailingStoreIsRetriedGentlyAndLoggedSparingly(t *testing.T) {
 	})
 }
 
-func TestBodiesInFlightAreBoundedAndLeaveRoomForOtherRoutes(t *testing.T) {
-	const size = 10 << 20
+func TestSmallBodiesInFlightAreBoundedAndLeaveRoomForOtherRoutes(t *testing.T) {
+	const size = alwaysSmall - 1<<10
 	stuck, healthy := hangWithoutReading(t), relaytest.NewUpstream(t, nil)
-	r := newRig(t, "[routes.stuck]\ntimeout_ms = 600000\nurl = \""+stuck+"\"\n"+healthy.Route("healthy"))
+	r := newRig(t, "[routes.stuck]\nconcurrency = 900\ntimeout_ms = 600000\nurl = \""+stuck+"\"\n"+healthy.Route("healthy"))
 	body := make([]byte, size)
-	r.enqueue("stuck", 10, func(j *job.Job) { j.Body = body })
-	relaytest.Eventually(t, "half of the bound to be in flight", func() bool { return r.stats("stuck").Delivering >= maxBodyBytes/2/size })
+	r.enqueue("stuck", 900, func(j *job.Job) { j.Body = body })
+	relaytest.Eventually(t, "half of the bound to be in flight", func() bool { return r.stats("stuck").Delivering >= maxSmallJobBytes/2/size })
 	r.enqueue("healthy", 1, func(j *job.Job) { j.Body = body })
 	healthy.WaitCalls(1)
-	if s := r.stats("stuck"); s.Delivering != maxBodyBytes/2/size {
+	if s := r.stats("stuck"); s.Delivering > (maxSmallJobBytes/2+store.MaxClaimBytes)/size+1 {
 		t.Errorf("%+v", s)
 	}
 }

@@ -20,7 +20,7 @@ type route struct {
 
 	turns    scheduler.Turns[*partition]
 	inFlight int
-	bodies   int // bytes of the jobs in flight
+	bodies   int // bytes of the small jobs in flight
 
 	// Endpoints whose last attempt failed may hold half of the places.
 	failingInFlight int
@@ -38,7 +38,8 @@ type partition struct {
 
 	hasDue bool // as far as the store has told
 	isHeld bool // by its own limiter, or in the route's failingQueue
-	works  bool // its latest attempt succeeded
+	works  bool // it is an endpoint whose latest attempt succeeded
+	unread int  // its large jobs that have a place, and wait for room in memory
 
 	// A claim asks for at most window jobs. It grows while the store has more, so
 	// a lone job costs few permits and a backlog few claims.
@@ -77,6 +78,7 @@ func (r *route) markDue(name job.Partition) {
 	p := r.turns.Find(name)
 	if p == nil {
 		p = &partition{Partition: name, route: r, window: firstWindow}
+		p.works = name.Endpoint != "" && r.d.Endpoints.Works(name.Route, name.Endpoint)
 		r.turns.Join(&p.turn, name, p)
 	}
 	p.hasDue = true
@@ -113,6 +115,12 @@ func (p *partition) resume() {
 	}
 }
 
+func (p *partition) noteRead() {
+	p.unread--
+	p.update()
+	p.route.activate()
+}
+
 // update tells the turns whether the partition could use a place, and frees it,
 // and then its route, if there is nothing left to do.
 func (p *partition) update() {
@@ -127,9 +135,10 @@ func (p *partition) update() {
 }
 
 // hasPlace reports whether the partition's own limit allows one more attempt. An
-// endpoint has one at a time until it is known to work.
+// endpoint has one at a time until it is known to work, and more places are of no use
+// while a job waits for room.
 func (p *partition) hasPlace() bool {
-	if p.route.upstream == nil {
+	if p.route.upstream == nil || p.unread > 0 {
 		return false
 	}
 	limit := p.route.upstream.PerTenant.Concurrency

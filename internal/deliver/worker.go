@@ -7,36 +7,73 @@ import (
 	"relay/internal/upstream"
 )
 
-// workerIdleTime bounds how long workers outlive the load that needed them.
-const workerIdleTime = 30 * time.Second
+const (
+	// workerIdleTime bounds how long workers outlive the load that needed them.
+	workerIdleTime = 30 * time.Second
+	// slowAttempt is when an attempt is marked in the store, so that a crash leaves a
+	// trace of it. Marking every attempt would cost each job a second write.
+	slowAttempt = time.Second
+)
 
 // task is a claimed job with its place.
 type task struct {
 	place
-	job       *job.Job
-	upstream  *upstream.Route // as configured when the place was given
-	bytes     int
-	succeeded bool
+	job      *job.Job
+	upstream *upstream.Route // as configured when the place was given
+	bytes    int             // of the body, if the claim read it
+	memory   *memory         // nil unless the job is large or its response is kept
+
+	isConclusive, succeeded bool // of an attempt to an endpoint
+}
+
+// worker does one task after another.
+type worker struct {
+	*Dispatcher
+
+	// The attempt under way, and the timer that marks it once it is slow.
+	id      job.ID
+	started time.Time
+	slow    *time.Timer
+	marked  chan func()
 }
 
 // hand gives a task to an idle worker, or else to a new one. Reusing workers spares
-// each attempt the growth of a new goroutine's stack.
+// each attempt a timer, and the growth of a new goroutine's stack.
 func (d *Dispatcher) hand(t *task) {
 	select {
 	case d.tasks <- t:
 	default:
 		d.running.Go(func() {
+			w := &worker{Dispatcher: d, marked: make(chan func())}
 			for ; t != nil; t = <-d.tasks {
-				d.work(t)
+				w.work(t)
 			}
 		})
 	}
 }
 
-func (d *Dispatcher) work(t *task) {
-	d.deliver(t)
+func (w *worker) work(t *task) {
+	w.deliver(t)
 	t.job = nil // an idle worker must not keep a body in memory
-	d.inbox.post(func() { d.finish(t) })
+	w.inbox.post(func() { w.finish(t) })
+}
+
+// watch has the attempt that begins now marked if it turns out slow.
+func (w *worker) watch(id job.ID) {
+	w.id, w.started = id, time.Now()
+	if w.slow == nil {
+		w.slow = time.AfterFunc(slowAttempt, func() { w.marked <- w.Store.MarkAttempt(w.id, w.started) })
+	} else {
+		w.slow.Reset(slowAttempt)
+	}
+}
+
+// unwatch follows the attempt, and returns what removes its mark, if it got one.
+func (w *worker) unwatch() (unmark func()) {
+	if w.slow.Stop() {
+		return func() {}
+	}
+	return <-w.marked
 }
 
 func (d *Dispatcher) retireIdleWorkers() {

@@ -52,6 +52,9 @@ type Job struct {
 
 	// Lease identifies one claim of the job. Only the store reads it.
 	Lease uint64
+	// UnreadBytes is the size of a job that a claim left unread, and otherwise 0. Such a
+	// job may have no more than its id, its partition and its lease.
+	UnreadBytes int
 }
 
 // Attributes are the optional parts of a job. Most jobs have few or none, so

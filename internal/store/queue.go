@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"relay/internal/job"
 )
@@ -28,9 +29,15 @@ type Queue interface {
 	// can starve the other. It stops after the job that passes MaxClaimBytes. A
 	// paused route has no job to claim. After an error nothing is leased.
 	Claim(ctx context.Context, wants []Want) ([]Claimed, error)
+	// Read returns the whole of a claimed job as it was claimed, or job.ErrLeaseLost.
+	Read(ctx context.Context, claimed *job.Job) (*job.Job, error)
+	// MarkAttempt sees to it that, should relay crash before the job is settled, its attempt
+	// shows as cut short. It does not wait. Call unmark after Settle.
+	MarkAttempt(id job.ID, started time.Time) (unmark func())
 	// Settle ends the lease on j, which holds the attempt just made and, for a Die,
 	// any DeathCause. If j has been claimed again since, it returns job.ErrLeaseLost.
-	// While storage fails it may keep trying until ctx ends.
+	// While storage fails it may keep trying until ctx ends. Once it has returned, it
+	// holds no copy of a Response, and an endpoint's job that is to be retried is waiting.
 	Settle(ctx context.Context, j *job.Job, s job.Settlement) error
 
 	// SetPaused stops or resumes the route's deliveries.
@@ -47,7 +54,12 @@ type Want struct {
 	// Newest prefers the job that came due last among those never attempted. A
 	// breaker's probe takes that one, since the older ones may be what opened it.
 	Newest bool
+	// MaxBytes, unless it is 0, has larger jobs leased but left unread, for Read.
+	MaxBytes int
 }
+
+// LeavesUnread reports whether a job of this size is too large to come whole.
+func (w Want) LeavesUnread(size int) bool { return w.MaxBytes > 0 && size > w.MaxBytes }
 
 // Claimed answers a Want.
 type Claimed struct {

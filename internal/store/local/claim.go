@@ -41,10 +41,10 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 	leases, read := s.lease(room[:0], wants, claimed), 0
 	for i := range leases {
 		l := &leases[i]
-		it, err := s.load(&l.entry)
+		j, err := s.answer(l, wants[l.want])
 		if err == nil {
-			it.Lease = l.token
-			claimed[l.want].Jobs = append(claimed[l.want].Jobs, it.Job)
+			j.Lease = l.token
+			claimed[l.want].Jobs = append(claimed[l.want].Jobs, j)
 			read++
 		} else if !errors.Is(err, job.ErrNotFound) {
 			failure = err
@@ -55,6 +55,41 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 		return nil, unavailable(failure)
 	}
 	return claimed, nil
+}
+
+// answer reads the leased job, unless it is too large for the want.
+func (s *Store) answer(l *lease, w store.Want) (*job.Job, error) {
+	if size := int(l.entry.Bytes()); w.LeavesUnread(size) {
+		return &job.Job{ID: l.entry.ID, Route: w.Route, Attributes: job.Attributes{Tenant: w.Tenant, Endpoint: w.Endpoint}, UnreadBytes: size}, nil
+	}
+	it, err := s.load(&l.entry)
+	return it.Job, err
+}
+
+// Read implements store.Queue.
+func (s *Store) Read(_ context.Context, claimed *job.Job) (*job.Job, error) {
+	e, ok := s.leasedEntry(claimed)
+	if !ok {
+		return nil, job.ErrLeaseLost
+	}
+	it, err := s.load(&e)
+	if errors.Is(err, job.ErrNotFound) {
+		return nil, job.ErrLeaseLost
+	}
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	it.Lease = claimed.Lease
+	return it.Job, nil
+}
+
+func (s *Store) leasedEntry(j *job.Job) (scheduler.Entry, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slot := s.sched.Leased(j.ID, j.Lease); slot != 0 {
+		return *s.sched.At(slot), true
+	}
+	return scheduler.Entry{}, false
 }
 
 func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claimed) []lease {

@@ -18,7 +18,7 @@ const (
 )
 
 // Settle implements store.Queue. It does not wait for the mark of a plain delivery or
-// of a retry, since losing that costs only one more attempt.
+// of a plain retry, since losing that costs only one more attempt.
 func (s *Store) Settle(ctx context.Context, j *job.Job, how job.Settlement) error {
 	// A backlog's failed attempts would use up the released reserve, and leave no room
 	// to mark a delivery. So on a full disk they are not recorded.
@@ -29,8 +29,10 @@ func (s *Store) Settle(ctx context.Context, j *job.Job, how job.Settlement) erro
 	switch {
 	case err != nil || how.Outcome == job.Release:
 		return err
+	case how.Outcome == job.Retry && how.Response == nil && j.Endpoint == "":
+		return unavailable(s.markRetry(j, how, nil))
 	case how.Outcome == job.Retry:
-		return unavailable(s.markRetry(j, how.Wait, how.Response))
+		return unavailable(s.awaitRetry(ctx, j, how))
 	case how.Outcome == job.Succeed && how.Callback == nil && how.Keep <= 0:
 		return unavailable(s.markDelivered(j, nil))
 	}
@@ -87,10 +89,25 @@ func (s *Store) markDelivered(j *job.Job, callbacks []item) error {
 	return s.submitEnds(&removal{area: inQueue, endings: []ending{{id: j.ID, key: j.Dedup, delivered: true}}}, mode)
 }
 
-// markRetry lets the job wait again once its progress is durable.
-func (s *Store) markRetry(j *job.Job, wait time.Duration, response *job.Response) error {
-	j.Due = time.Now().Add(wait)
-	it, id := item{Job: j, maxWait: max(wait, time.Millisecond)}, j.ID
+// awaitRetry returns once the job waits again.
+func (s *Store) awaitRetry(ctx context.Context, j *job.Job, how job.Settlement) error {
+	marked := make(chan error, 1)
+	if err := s.markRetry(j, how, marked); err != nil {
+		return err
+	}
+	select {
+	case err := <-marked:
+		return err
+	case <-ctx.Done():
+		return wal.ErrStalled
+	}
+}
+
+// markRetry lets the job wait again once its progress is durable. It then tells marked,
+// unless that is nil.
+func (s *Store) markRetry(j *job.Job, how job.Settlement, marked chan<- error) error {
+	j.Due = time.Now().Add(how.Wait)
+	it, id := item{Job: j, maxWait: max(how.Wait, time.Millisecond)}, j.ID
 	w := &wal.Write{Records: []wal.Record{encodeProgress(&it, s.Keys)}, Done: func(at []wal.Pos, err error) {
 		s.mu.Lock()
 		defer s.unlock()
@@ -101,18 +118,24 @@ func (s *Store) markRetry(j *job.Job, wait time.Duration, response *job.Response
 			}
 			s.sched.Expose(slot)
 		}
+		if marked != nil {
+			marked <- err
+		}
 	}}
-	if response != nil {
-		w.Records = append(w.Records, s.lastResponseNote(id, response))
+	if how.Response != nil {
+		w.Records = append(w.Records, s.lastResponseNote(id, how.Response))
 	}
 	s.mu.Lock()
 	defer s.unlock()
 	slot, e := s.sched.Find(inQueue, id)
 	if e == nil { // it was found damaged meanwhile
-		return nil
+		return job.ErrLeaseLost
 	}
 	s.sched.SetProgress(slot, it.progress().inArea(inQueue, 0))
 	w.Mode = s.markMode()
+	if how.Response != nil { // its memory is not freed until it is written
+		w.Mode = wal.Persistent
+	}
 	return s.logs[inQueue].Submit(w)
 }
 

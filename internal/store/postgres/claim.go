@@ -47,6 +47,9 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 			continue
 		}
 		j.Lease = uint64(token)
+		if wants[j.want-1].LeavesUnread(j.size) {
+			j.UnreadBytes = j.size
+		}
 		s.leases.add(leaseOf(&j.Job), together)
 		claim.Jobs = append(claim.Jobs, &j.Job)
 	}
@@ -55,6 +58,23 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 		claims[i].More = claims[i].More || wasCut || len(claims[i].Jobs) >= want.N
 	}
 	return claims, nil
+}
+
+// Read implements store.Queue.
+func (s *Store) Read(ctx context.Context, claimed *job.Job) (*job.Job, error) {
+	held := leaseOf(claimed)
+	found, err := collect(ctx, s, s.work, "read a claimed job", s.rowToJob,
+		wholeJobs+` WHERE id = $1 AND (lease = $2 AND lease_until > now()) IS TRUE`, held.id, held.token)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, job.ErrLeaseLost
+	case found[0].fault != nil:
+		return nil, found[0].fault
+	}
+	found[0].Lease = claimed.Lease
+	return &found[0].Job, nil
 }
 
 // fronts remembers how far into the index the claims of each busy partition have come.
@@ -88,7 +108,7 @@ func (fs *fronts) wantRows(wants []store.Want) []row {
 		}
 		n := int32(max(w.N, 0))
 		retries := (n + rand.Int32N(2)) / 2 // a coin says which kind gets the odd job
-		rows[i] = row{asText(w.Route), []byte(w.Tenant), asText(w.Endpoint), n, retries, w.Newest, from.first, from.again}
+		rows[i] = row{asText(w.Route), []byte(w.Tenant), asText(w.Endpoint), n, retries, w.Newest, from.first, from.again, numberOrNull(int64(w.MaxBytes))}
 	}
 	return rows
 }

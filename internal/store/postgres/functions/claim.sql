@@ -8,7 +8,8 @@ FROM (SELECT route FROM tallies WHERE status IN ('queued', 'retrying') AND NOT b
 WHERE NOT EXISTS (SELECT FROM paused_routes p WHERE p.route = r.route);
 
 CREATE TYPE want_row AS (
-    route text, tenant bytea, endpoint text, n integer, retries integer, newest boolean, first_from timestamptz, again_from timestamptz
+    route text, tenant bytea, endpoint text, n integer, retries integer, newest boolean, first_from timestamptz, again_from timestamptz,
+    max_bytes bigint
 );
 
 CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, again boolean, run_at timestamptz);
@@ -17,7 +18,8 @@ CREATE FUNCTION can_open(attributes bytea, attempts bytea, keys bytea[]) RETURNS
 AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND (attempts IS NULL OR key_of(attempts) = ANY (keys)) $$;
 
 -- Leases jobs for each want in turn, and stops after the job that passes max_bytes.
--- It passes over a job that was encrypted with none of the keys.
+-- It passes over a job that was encrypted with none of the keys. One that is larger than
+-- its want's own max_bytes comes without its payload.
 --
 -- With each job it returns the want's place, from 1, and a front: where in the index the
 -- next claim may begin. That is at least slack before now, for the jobs yet to commit.
@@ -69,10 +71,11 @@ BEGIN
     IF cardinality(chosen) > 0 THEN
         -- A locked row keeps its ctid, which spares a look-up by id.
         RETURN QUERY
-        UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, lease_until = clock_timestamp() + term
+        UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, leased_at = now(), lease_until = clock_timestamp() + term
         FROM unnest(chosen) c WHERE j.ctid = c.tuple
             AND ((SELECT max(until) > now() FROM held_back) IS NOT TRUE OR NOT is_held_back(j.id))
-        RETURNING c.want, c.again, least(c.run_at, now() - slack), j, (SELECT p FROM payloads p WHERE p.id = j.id);
+        RETURNING c.want, c.again, least(c.run_at, now() - slack), j,
+            (SELECT p FROM payloads p WHERE p.id = j.id AND (j.size > (wants[c.want]).max_bytes) IS NOT TRUE);
         GET DIAGNOSTICS taken = ROW_COUNT;
         IF taken < cardinality(chosen) THEN
             PERFORM put_off(tuples);
@@ -81,7 +84,7 @@ BEGIN
 END $$;
 
 -- Extends those of the leases that have used a third of their term, and not all of it.
-CREATE FUNCTION renew(ids text[], tokens bigint[], term interval) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION renew_leases(ids text[], tokens bigint[], term interval) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE jobs SET lease_until = clock_timestamp() + term
     WHERE id = ANY (ARRAY(
@@ -90,10 +93,20 @@ BEGIN
         FOR UPDATE SKIP LOCKED));
 END $$;
 
--- Puts claimed jobs back as they were. The caller has locked them.
+CREATE FUNCTION renew(ids text[], tokens bigint[], term interval) RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM renew_leases(ids, tokens, term); END $$;
+
+-- Puts back jobs whose leases have run out, each with an attempt that does not count and
+-- may have arrived. The caller has locked them.
 CREATE FUNCTION release(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    cause CONSTANT text := 'the lease ran out during the attempt: its relay stopped, froze or lost the database';
 BEGIN
     UPDATE jobs SET status = CASE attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END,
-        again = true, run_at = clock_timestamp(), lease = NULL, lease_until = NULL
+        again = true, run_at = clock_timestamp(), lease = NULL, leased_at = NULL, lease_until = NULL,
+        outcome_unknown = true, had_failure = true, status_code = 0,
+        folded_error = CASE WHEN key_of(attributes) IS NULL THEN convert_to(cause, 'UTF8') ELSE folded_error END,
+        lapsed_attempts = jsonb_path_query_array(coalesce(lapsed_attempts, '[]'), '$[last - 48 to last]') || jsonb_build_object(
+            'number', attempt_count + 1, 'started_at', date_trunc('milliseconds', coalesce(leased_at, lease_until)),
+            'error', cause, 'counted', false)
     WHERE id = ANY (ids);
 END $$;

@@ -13,7 +13,8 @@ BEGIN
     -- The batch's other jobs are locked too, which keeps the order of the locks.
     PERFORM FROM jobs WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))) AND lease = ANY (ARRAY(SELECT lease FROM unnest(batch)))
     ORDER BY id FOR UPDATE;
-    UPDATE jobs j SET status = CASE j.attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END, again = true, lease_until = NULL,
+    UPDATE jobs j SET status = CASE j.attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END, again = true,
+        leased_at = NULL, lease_until = NULL,
         due = CASE WHEN s.wait > '0' THEN now() + s.wait ELSE j.due END, run_at = now() + s.wait
     FROM unnest(batch) s
     WHERE s.status IS NULL AND j.id = ANY (ARRAY[s.id]) AND (j.lease = s.lease AND j.lease_until > now()) IS TRUE;
@@ -51,7 +52,8 @@ BEGIN
             status_code = a.status_code, outcome_unknown = a.outcome_unknown, had_failure = a.had_failure,
             death_cause = a.death_cause, folded_error = a.folded_error,
             min_version = CASE WHEN a.sealed_attempts IS NULL THEN j.min_version ELSE 2 END,
-            size = coalesce(a.size, j.size), kept_until = now() + a.keep, again = true, lease_until = NULL,
+            size = coalesce(a.size, j.size), kept_until = now() + a.keep, again = true,
+            leased_at = NULL, lease_until = NULL, lapsed_attempts = NULL,
             seq = CASE WHEN a.status IN ('queued', 'retrying') THEN j.seq ELSE nextval('turns') END,
             due = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,
             run_at = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,

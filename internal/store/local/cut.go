@@ -1,0 +1,78 @@
+package local
+
+import (
+	"errors"
+	"time"
+
+	"relay/internal/codec"
+	"relay/internal/job"
+	"relay/wal"
+)
+
+// A slow attempt leaves a note, whose key is the job's id and whose value is when it
+// began. A note that outlasts the process stands for an attempt that a crash cut short.
+
+const crashCause = "relay crashed or was killed during the attempt"
+
+// MarkAttempt implements store.Queue. On a full disk it leaves the room to the marks of delivery.
+func (s *Store) MarkAttempt(id job.ID, started time.Time) (unmark func()) {
+	if !s.folder.HasRoom() {
+		return func() {}
+	}
+	s.submitNote(note{noteAttempt, job.Digest(id), foreverMs, codec.AppendNumber(nil, codec.Millis(started))}, wal.Persistent)
+	return func() { s.unmarkAttempt(id) }
+}
+
+// unmarkAttempt follows the attempt's outcome in the log, so no crash can lose both.
+func (s *Store) unmarkAttempt(id job.ID) {
+	s.submitNote(note{kind: noteAttempt, key: job.Digest(id)}, wal.Lazy)
+}
+
+// submitNote does not wait. It fails only if the log is closed, which is as a crash would be.
+func (s *Store) submitNote(n note, mode wal.Mode) {
+	_ = s.logOfNote(n.kind).Submit(&wal.Write{Records: []wal.Record{n.encode()}, Mode: mode, Done: func(at []wal.Pos, err error) {
+		s.mu.Lock()
+		defer s.unlock()
+		if err == nil {
+			s.applyNote(at[0], &n)
+		}
+	}})
+}
+
+// recordCutAttempts adds to the jobs the attempts that the last process left marked.
+// It runs before any job is claimed.
+func (s *Store) recordCutAttempts() {
+	keys := s.noteKeys(noteAttempt, nil)
+	for _, key := range keys {
+		if err := s.recordCutAttempt(job.ID(key)); err != nil && !errors.Is(err, job.ErrNotFound) {
+			s.Logger.Error("cannot record an attempt that a crash cut short", "id", job.ID(key), "error", err)
+		}
+		s.unmarkAttempt(job.ID(key))
+	}
+	if len(keys) > 0 {
+		_ = s.logs[inQueue].Flush() // while the disk fails, the writes are tried again and again
+	}
+}
+
+func (s *Store) recordCutAttempt(id job.ID) error {
+	n, err := s.readNote(noteAttempt, job.Digest(id))
+	if n == nil {
+		return err
+	}
+	started := codec.FromMillis((&codec.Reader{Rest: n.value}).Number())
+	it, e, err := s.get(id)
+	if err != nil {
+		return err
+	}
+	if e.Area() != inQueue || !it.LastAttempt().StartedAt.Before(started) { // its outcome was written in time
+		return nil
+	}
+	it.AddAttempt(job.Attempt{StartedAt: started, Error: crashCause}, true)
+	it.UncountAttempt()
+
+	s.mu.Lock()
+	slot, _ := s.sched.Find(inQueue, id)
+	s.sched.Hold(slot)
+	s.unlock()
+	return s.markRetry(it.Job, job.Settlement{}, nil)
+}

@@ -1,0 +1,26 @@
+package postgres
+
+import (
+	"slices"
+	"time"
+
+	"relay/internal/job"
+)
+
+// MarkAttempt implements store.Queue. The lease is mark enough: see the SQL function release.
+func (s *Store) MarkAttempt(job.ID, time.Time) (unmark func()) { return func() {} }
+
+// addLapsed adds to a job the attempts whose leases ran out, but for those that it
+// has already, as it does after a rekey.
+func addLapsed(p *job.Progress, lapsed []job.Attempt) {
+	for _, a := range lapsed {
+		a.StartedAt = a.StartedAt.UTC()
+		isKnown := slices.ContainsFunc(p.Attempts, func(known job.Attempt) bool {
+			return known.StartedAt.Equal(a.StartedAt) && known.Error == a.Error
+		})
+		if !isKnown {
+			p.Attempts = append(p.Attempts, a)
+		}
+	}
+	p.Attempts = p.Attempts[max(0, len(p.Attempts)-job.MaxAttemptsKept):]
+}
