@@ -32,6 +32,9 @@ type Eraser struct {
 
 // Select returns the selected requests, oldest first.
 func (e Eraser) Select(ctx context.Context, s job.Selection) ([]store.Entry, error) {
+	if err := e.Store.CatchUp(ctx); err != nil {
+		return nil, err
+	}
 	// The store is first, because a job moves from there to the log.
 	var found collector
 	if err := e.Store.Scan(ctx, s, found.add); err != nil {

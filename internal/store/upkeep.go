@@ -12,6 +12,9 @@ import (
 // Upkeep rewrites and copies what a store holds. Each call runs beside all other
 // work, and is safe to interrupt and to make again.
 type Upkeep interface {
+	// CatchUp returns once a scan can find each job that was accepted before the call,
+	// those that an app wrote to the outbox too.
+	CatchUp(ctx context.Context) error
 	// ScanCallbacks is Catalog.Scan for the callbacks that were made since a time, and
 	// that pick accepts. It may call pick from several goroutines at once.
 	ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(Entry)) error

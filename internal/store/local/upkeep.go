@@ -12,6 +12,9 @@ import (
 	"relay/wal"
 )
 
+// CatchUp implements store.Upkeep. A job can be found as soon as it is acknowledged.
+func (s *Store) CatchUp(context.Context) error { return nil }
+
 // ScanCallbacks implements store.Upkeep.
 func (s *Store) ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(store.Entry)) error {
 	q := s.newScan(job.Selection{Filter: job.Filter{Since: since}})

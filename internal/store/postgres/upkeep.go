@@ -14,6 +14,26 @@ import (
 	"relay/internal/store"
 )
 
+// CatchUp implements store.Upkeep. It waits for as long as the outbox's front moves.
+func (s *Store) CatchUp(ctx context.Context) error {
+	const pause = 20 * time.Millisecond
+	last, err := s.count(ctx, "read the outbox", `SELECT coalesce(max(seq), 0) FROM outbox`)
+	if err != nil || last == 0 {
+		return err
+	}
+	for front, moved := 0, time.Now(); time.Since(moved) < s.opts.Timeout; s.sleep(pause) {
+		signal(s.outboxWanted)
+		first, err := s.count(ctx, "read the outbox", `SELECT coalesce(min(seq), 0) FROM outbox WHERE seq <= $1`, last)
+		if err != nil || first == 0 {
+			return err
+		}
+		if first != front {
+			front, moved = first, time.Now()
+		}
+	}
+	return fmt.Errorf("%w: the rows of the outbox are not being taken", job.ErrUnavailable)
+}
+
 // ScanCallbacks implements store.Upkeep.
 func (s *Store) ScanCallbacks(ctx context.Context, since time.Time, pick func(*job.Job) bool, yield func(store.Entry)) error {
 	return s.each(ctx, s.browse, "find callbacks", func(r pgx.CollectableRow) error {
