@@ -306,6 +306,7 @@ func TestAFaultNamesItsKeyAndCauseButNoSecret(t *testing.T) {
 		route + `tls.ca_file = "C:\Users\SECRET"`:     `write a backslash as \\`,
 		route + "url = 'http://h/SECRET'":             "already been defined",
 		route + "burst =\u00a01":                      "the invisible character U+00A0",
+		"```toml\n":                                   "Markdown fence",
 		"# one\r# two":                                "lone carriage return",
 		route + "# caf\xe9":                           "save the file as UTF-8",
 	} {

@@ -53,6 +53,8 @@ func parse(text string) (map[string]any, error) {
 		cause = "a line ends in a lone carriage return; save the file with LF or CRLF line endings"
 	case odd != 0:
 		cause = fmt.Sprintf("the line holds the invisible character %U; type a plain space instead", odd)
+	case strings.HasSuffix(cause, "got '`' instead"):
+		cause = "this looks like a Markdown fence; remove the lines of backticks"
 	case strings.HasPrefix(cause, "expected value"):
 		cause = `expected a value; a string goes in straight quotes ("), and true and false in lower case`
 	case strings.HasPrefix(cause, "invalid UTF-8"):

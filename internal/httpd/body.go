@@ -145,7 +145,7 @@ func (b *Budget) readArriving(ctx *fasthttp.RequestCtx, buf []byte, limit int64,
 	return body, err
 }
 
-// receive reads a body in steps that double.
+// receive reads a body in steps that grow.
 func (b *Budget) receive(ctx *fasthttp.RequestCtx, body []byte, limit int64, makeRoom func(size int64) error) ([]byte, error) {
 	c, stream := ctx.Conn().(*conn), ctx.RequestBodyStream()
 	declared := int64(ctx.Request.Header.ContentLength())
@@ -168,8 +168,10 @@ func (b *Budget) receive(ctx *fasthttp.RequestCtx, body []byte, limit int64, mak
 		if err == nil && size == most {
 			err = expectEnd(stream)
 		}
-		b.removeSender(c)
-		switch {
+		switch wasCut := b.removeSender(c); {
+		case wasCut:
+			return nil, NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
+				"the body arrived slowly while other requests needed its room in memory; send it again without pauses")
 		case err == io.EOF && int64(len(body)) < declared:
 			return nil, io.ErrUnexpectedEOF // fasthttp takes a cut-off body for a whole one
 		case err == io.EOF:
@@ -177,8 +179,17 @@ func (b *Budget) receive(ctx *fasthttp.RequestCtx, body []byte, limit int64, mak
 		case err != nil:
 			return nil, err
 		}
-		size = min(most, 2*size)
-		_ = c.SetReadDeadline(time.Now().Add(readTimeout)) // a client that gets this far has earned more time
+		switch {
+		case declared < 0:
+			size = min(most, 2*size)
+		case 8*size < declared:
+			size *= 4 // few steps leave little garbage
+		default:
+			size = declared
+		}
+		// A client that gets this far has earned more time.
+		doublings := max(1, size/int64(len(body))/2)
+		_ = c.SetReadDeadline(time.Now().Add(time.Duration(doublings) * readTimeout))
 	}
 }
 

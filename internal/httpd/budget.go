@@ -26,7 +26,7 @@ type Budget struct {
 	held     atomic.Int64
 
 	mu      sync.Mutex
-	senders map[*conn]struct{} // those that hold room, and for whose next bytes relay waits
+	senders map[*conn]bool // those that hold room and whose next bytes relay awaits; true once cut
 	sweptAt time.Time
 }
 
@@ -75,7 +75,7 @@ func (b *Budget) Force(n int) { b.held.Add(int64(n)) }
 // Release gives back what Take took, or what Read took for a body of this many bytes.
 func (b *Budget) Release(size int) { b.held.Add(-int64(size)) }
 
-// cutStalled makes the reads of stalled senders time out, which frees their room. It
+// cutStalled ends the reads of stalled senders, which frees their room. It
 // reports whether any body is still arriving.
 func (b *Budget) cutStalled() (arriving bool) {
 	if b.YieldsTo != nil {
@@ -87,6 +87,7 @@ func (b *Budget) cutStalled() (arriving bool) {
 		b.sweptAt = now
 		for c := range b.senders {
 			if c.stalledAt.Load() < now.UnixNano() {
+				b.senders[c] = true
 				_ = c.socket.SetReadDeadline(longAgo)
 			}
 		}
@@ -99,16 +100,17 @@ func (b *Budget) addSender(c *conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.senders == nil {
-		b.senders = map[*conn]struct{}{}
+		b.senders = map[*conn]bool{}
 	}
-	b.senders[c] = struct{}{}
+	b.senders[c] = false
 }
 
-func (b *Budget) removeSender(c *conn) {
+func (b *Budget) removeSender(c *conn) (wasCut bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	wasCut = b.senders[c]
 	delete(b.senders, c)
-	c.readDeadline = longAgo // as cutStalled may have set it, so the next Read sets it anew
+	return wasCut
 }
 
 // credit puts off the time at which the sender counts as stalled. A burst buys no more than stallTime.

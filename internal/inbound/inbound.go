@@ -34,11 +34,10 @@ const (
 
 // Options is what an Inbound works with.
 type Options struct {
-	Routes      *upstream.Table
-	Store       store.Queue
-	Acceptor    *intake.Acceptor
-	Connections *Connections // of the port's server
-	Logger      *slog.Logger
+	Routes   *upstream.Table
+	Store    store.Queue
+	Acceptor *intake.Acceptor
+	Logger   *slog.Logger
 }
 
 // Inbound takes vendors' webhooks.
@@ -72,9 +71,6 @@ func New(o Options) *Inbound {
 	in.requests.New = func() any { return new(request) }
 	return in
 }
-
-// NewRouter is httpd.NewRouter.
-func NewRouter() *router.Router { return httpd.NewRouter() }
 
 // Register makes webhooks of all the paths that r does not know.
 func (in *Inbound) Register(r *router.Router) { r.NotFound = in.serve }

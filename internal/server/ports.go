@@ -22,7 +22,6 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/httpd"
-	"relay/internal/inbound"
 )
 
 const (
@@ -43,8 +42,6 @@ type ports struct {
 	config      atomic.Pointer[config.Config]
 	descriptors int // how many the process may have open
 	metrics     *metrics.Set
-
-	inboundConnections *inbound.Connections
 }
 
 // openPorts opens every port, or none. It uses the socket that systemd passed under a
@@ -237,8 +234,4 @@ func (l *patientListener) Accept() (net.Conn, error) {
 		l.logging.Do(func() { l.log.Error("cannot accept a connection; trying again", "error", err) })
 		time.Sleep(20 * time.Millisecond)
 	}
-}
-
-func openPorts(cfg *config.Config, log *slog.Logger) (*ports, error) {
-	return (&server{Options: Options{Logger: log, Metrics: metrics.NewSet()}, started: cfg}).openPorts()
 }

@@ -29,7 +29,7 @@ func fuzzScheme(f *testing.F, schemes ...Scheme) {
 		for _, scheme := range schemes {
 			v := verifier(t, scheme, "whsec_YQ==")
 			event, reason := v.Verify(h, []byte(body), now)
-			if reason == "" && (body != signedBody || event.IDIsSigned && event != scheme.event(seed.Header, seed.Body)) {
+			if reason == "" && (body != signedBody || event.IDIsUnique && event != scheme.event(seed.Header, seed.Body)) {
 				t.Fatalf("%s accepted %q as %+v", scheme.Name(), body, event)
 			}
 			if _, reason := verifier(t, scheme, "whsec_Yg==").Verify(h, []byte(body), now); reason == "" {

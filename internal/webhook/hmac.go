@@ -30,7 +30,7 @@ func (s HMAC) parse(h job.Header) (signature, Reason) {
 func (s HMAC) event(h job.Header, body []byte) Event {
 	switch {
 	case s.IDField != "":
-		return Event{ID: jsonField(body, s.IDField), IDIsSigned: true}
+		return Event{ID: jsonField(body, s.IDField)}
 	case s.IDHeader != "":
 		return Event{ID: string(h.Get(s.IDHeader))}
 	}

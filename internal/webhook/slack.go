@@ -33,7 +33,7 @@ func (Slack) event(_ job.Header, body []byte) Event {
 	if jsonField(body, "type") == "url_verification" {
 		return Event{Challenge: jsonField(body, "challenge")}
 	}
-	return Event{ID: jsonField(body, "event_id"), IDIsSigned: true, IDIsUnique: true}
+	return Event{ID: jsonField(body, "event_id"), IDIsUnique: true}
 }
 
 func (Slack) sign(key []byte, j *job.Job, now time.Time) job.Header {

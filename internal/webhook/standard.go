@@ -66,7 +66,7 @@ func (Standard) parse(h job.Header) (s signature, _ Reason) {
 }
 
 func (Standard) event(h job.Header, _ []byte) Event {
-	return Event{ID: string(h.Get(namesIn(h).id)), IDIsSigned: true, IDIsUnique: true}
+	return Event{ID: string(h.Get(namesIn(h).id)), IDIsUnique: true}
 }
 
 // sign keeps the names that the event came with. If it came with both sets, both

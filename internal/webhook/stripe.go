@@ -37,7 +37,7 @@ func (Stripe) parse(h job.Header) (s signature, _ Reason) {
 }
 
 func (Stripe) event(_ job.Header, body []byte) Event {
-	return Event{ID: jsonField(body, "id"), IDIsSigned: true, IDIsUnique: true}
+	return Event{ID: jsonField(body, "id"), IDIsUnique: true}
 }
 
 func (Stripe) sign(key []byte, j *job.Job, now time.Time) job.Header {

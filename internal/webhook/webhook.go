@@ -39,9 +39,6 @@ type signature struct {
 // Event is what a verified request says of itself.
 type Event struct {
 	ID string // empty if it has none
-	// IDIsSigned says that the signature covers ID. If not, whoever has seen one
-	// request can send it again under any id.
-	IDIsSigned bool
 	// IDIsUnique says that no other event can have this ID: the vendor promises so, and
 	// signs it. An id that is not signed can be forged, and an id_field may well name
 	// the resource that several events are about.

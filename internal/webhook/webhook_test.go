@@ -159,15 +159,15 @@ func TestEventIDs(t *testing.T) {
 		body   string
 		want   Event
 	}{
-		{Stripe{}, `{"data":{"id":"inner"},"ID":"upper","id":"evt_\u0031"}`, Event{ID: "evt_1", IDIsSigned: true, IDIsUnique: true}},
-		{Stripe{}, `{"id":{"id":"x"}}`, Event{IDIsSigned: true, IDIsUnique: true}},
-		{Stripe{}, `a={"id":"x"}`, Event{IDIsSigned: true, IDIsUnique: true}},
+		{Stripe{}, `{"data":{"id":"inner"},"ID":"upper","id":"evt_\u0031"}`, Event{ID: "evt_1", IDIsUnique: true}},
+		{Stripe{}, `{"id":{"id":"x"}}`, Event{IDIsUnique: true}},
+		{Stripe{}, `a={"id":"x"}`, Event{IDIsUnique: true}},
 		{GitHub{}, `{"id":"x"}`, Event{ID: "gh"}},
 		{Shopify{}, `{"id":"x"}`, Event{ID: "sh"}},
-		{Slack{}, `{"type":"event_callback","event_id":"Ev1","challenge":"no"}`, Event{ID: "Ev1", IDIsSigned: true, IDIsUnique: true}},
+		{Slack{}, `{"type":"event_callback","event_id":"Ev1","challenge":"no"}`, Event{ID: "Ev1", IDIsUnique: true}},
 		{Slack{}, `{"challenge":"c","type":"url_verification"}`, Event{Challenge: "c"}},
-		{HMAC{IDField: "data.id"}, `{"data":{"id":820982911946154508}}`, Event{ID: "820982911946154508", IDIsSigned: true}},
-		{HMAC{IDField: "id"}, "\uFEFF\r\n" + `{"id":"x"}`, Event{ID: "x", IDIsSigned: true}},
+		{HMAC{IDField: "data.id"}, `{"data":{"id":820982911946154508}}`, Event{ID: "820982911946154508"}},
+		{HMAC{IDField: "id"}, "\uFEFF\r\n" + `{"id":"x"}`, Event{ID: "x"}},
 		{HMAC{}, `{"id":"x"}`, Event{}},
 	} {
 		if got := c.scheme.event(h, []byte(c.body)); got != c.want {

@@ -1,4 +1,0 @@
-package inbound
-
-// Connections is no longer used.
-type Connections struct{}
