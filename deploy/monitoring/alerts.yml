@@ -29,6 +29,32 @@ groups:
           summary: "relay on {{ $labels.instance }} refuses new jobs"
           description: "Its disk is full or failing, or its database is away. Jobs get 503 and sync calls go on. It resumes by itself once storage is back."
 
+      - alert: RelayStorageNearlyFull
+        expr: relay_storage_used_bytes / relay_storage_max_bytes >= 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of storage.max_bytes is in use on {{ $labels.instance }}"
+          description: "From nine tenths on, the largest tenants' jobs get 503. relay status shows what waits or is dead: deliver or discard it, or raise storage.max_bytes."
+
+      # The sender of such a request did nothing wrong, and may never send it again.
+      # A series begins with its first refusal, which increase() does not see.
+      - alert: RelayRefusingWork
+        expr: |
+          sum by (job, route, code) (
+            increase(relay_refused_total{code=~"quota_exceeded|storage_unavailable|buffers_full|too_many_connections|body_too_large"}[10m]) > 0
+            or (
+              relay_refused_total{code=~"quota_exceeded|storage_unavailable|buffers_full|too_many_connections|body_too_large"}
+              unless last_over_time(relay_refused_total[1h] offset 10m)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "relay refuses requests with {{ $labels.code }}{{ with $labels.route }} on {{ . }}{{ end }}"
+          description: "Nothing of them is stored, and not every sender tries again. relay's log has the cause under: refused a request"
+
       # Not increase(): damage is found during recovery, before the first scrape.
       - alert: RelayLogDamaged
         expr: relay_wal_damaged_records_total > 0

@@ -43,10 +43,10 @@ func TestPrometheusScrapesRelayAndFeedsAlertsAndDashboard(t *testing.T) {
 	// A second death, between scrapes, gives the counters a slope.
 	r.WaitStatus(r.Submit("hooks", "{}"), job.Dead)
 	r.Pause("mail")
-	for _, alert := range []string{"RelayJobsDying", "RelayDeadJobsUnattended", "RelayUpstreamFailing", "RelayRouteLeftPaused"} {
+	for _, alert := range []string{"RelayJobsDying", "RelayDeadJobsUnattended", "RelayUpstreamFailing", "RelayRouteLeftPaused", "RelayRefusingWork"} {
 		relaytest.Eventually(t, alert+" to be raised", func() bool { return p.series(fmt.Sprintf("ALERTS{alertname=%q}", alert)) == 1 })
 	}
-	if n := p.series(`ALERTS{alertname=~"RelayStorageUnwritable|RelayLogDamaged|RelayBacklogOld|RelayRouteMissing|RelayBreakerOpen"}`); n != 0 {
+	if n := p.series(`ALERTS{alertname=~"RelayStorageUnwritable|RelayStorageNearlyFull|RelayLogDamaged|RelayBacklogOld|RelayRouteMissing|RelayBreakerOpen"}`); n != 0 {
 		t.Errorf("%d alerts are raised for faults that this relay does not have", n)
 	}
 
@@ -66,16 +66,17 @@ func TestPrometheusScrapesRelayAndFeedsAlertsAndDashboard(t *testing.T) {
 	}
 }
 
-// startMonitoredRelay returns a relay that has rejected a webhook, proxied a call, delivered
-// a job and lost one to the DLQ.
+// startMonitoredRelay returns a relay that has rejected a webhook, refused a job, proxied a call,
+// delivered a job and lost one to the DLQ.
 func startMonitoredRelay(t *testing.T) *relaytest.Relay {
 	t.Helper()
 	healthy, broken := relaytest.NewUpstream(t, nil), relaytest.NewUpstream(t, relaytest.Statuses(http.StatusInternalServerError))
 	inbound := relaytest.FreeAddr(t)
-	r := relaytest.Start(t, inboundRoute(healthy, inbound)+healthy.Route("mail")+broken.Route("hooks", "max_attempts = 1"))
+	r := relaytest.Start(t, inboundRoute(healthy, inbound)+healthy.Route("mail", "max_bytes = 1000")+broken.Route("hooks", "max_attempts = 1"))
 	if reply, err := r.Try("POST", "http://"+inbound+"/api/v1/webhook/github", "unsigned"); err != nil || reply.Status != http.StatusUnauthorized {
 		t.Fatalf("an unsigned webhook got %d: %v", reply.Status, err)
 	}
+	r.Do("POST", "/api/v1/jobs/mail", strings.Repeat("x", 1001)).Want(http.StatusServiceUnavailable)
 	r.Do("GET", "/api/v1/relay/mail", "").Want(http.StatusOK)
 	r.WaitStatus(r.Submit("mail", "{}"), job.Delivered)
 	r.WaitStatus(r.Submit("hooks", "{}"), job.Dead)

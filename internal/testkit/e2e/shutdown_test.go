@@ -167,6 +167,9 @@ func TestHealthAnswersDuringRecovery(t *testing.T) {
 	r.WaitLog("msg=ready")
 	r.Do(http.MethodGet, "/readyz", "").Want(200)
 	r.WaitStatus(r.Submit("api", "hello"), job.Delivered)
+	if all, starting := r.Metric("relay_refused_total"), r.Metric("relay_refused_total", `{route="api",code="starting"}`); all != 3 || starting != 3 {
+		t.Errorf("three calls during recovery are counted as %v, of %v refusals", starting, all)
+	}
 }
 
 func TestATakenPortStopsTheStartAndNamesItsKey(t *testing.T) {

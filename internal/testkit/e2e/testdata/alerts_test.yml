@@ -36,3 +36,22 @@ tests:
           - {labels: '{alertname="RelayBacklogOld",route="stuck"}', value: 1}
           - {labels: '{alertname="RelayWebhooksRejected",route="wrong-secret"}', value: 1}
           - {labels: '{alertname="RelayLogLinesDropped"}', value: 1}
+
+  - name: storage at four fifths, and refusals that lose work
+    interval: 1m
+    input_series:
+      - {series: 'relay_storage_used_bytes{instance="full"}', values: 80+0x30}
+      - {series: 'relay_storage_max_bytes{instance="full"}', values: 100+0x30}
+      - {series: 'relay_storage_used_bytes{instance="roomy"}', values: 79+0x30}
+      - {series: 'relay_storage_max_bytes{instance="roomy"}', values: 100+0x30}
+      - {series: 'relay_refused_total{route="steadily",code="quota_exceeded"}', values: 1+1x30}
+      - {series: 'relay_refused_total{route="just-once",code="body_too_large"}', values: _x25 1+0x5}
+      - {series: 'relay_refused_total{route="long-ago",code="buffers_full"}', values: 7+0x30}
+      - {series: 'relay_refused_total{route="mistaken",code="unauthorized"}', values: 1+1x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance, route) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="RelayStorageNearlyFull",instance="full"}', value: 1}
+          - {labels: '{alertname="RelayRefusingWork",route="steadily"}', value: 1}
+          - {labels: '{alertname="RelayRefusingWork",route="just-once"}', value: 1}
