@@ -64,28 +64,28 @@ func New(o Options) *Admin {
 
 // Register adds the admin paths to r. It may be called for more than one router.
 func (a *Admin) Register(r *router.Router) {
-	r.GET("/api/v1/requests", a.api(auth.View, a.listRequests))
-	r.POST("/api/v1/requests/cancel", a.api(auth.Operate, a.cancelRequests))
+	r.GET("/api/v1/requests", a.api(auth.View, budgeted(a.listRequests)))
+	r.POST("/api/v1/requests/cancel", a.api(auth.Operate, budgeted(a.cancelRequests)))
 	r.GET("/api/v1/requests/{id}", a.api(auth.View, a.getRequest))
 	r.POST("/api/v1/requests/{id}/replay", a.api(auth.Operate, a.replayRequest))
 	r.POST("/api/v1/requests/{id}/cancel", a.api(auth.Operate, a.cancelRequest))
 
-	r.GET("/api/v1/dlq", a.api(auth.View, a.listDead))
-	r.GET("/api/v1/dlq/summary", a.api(auth.View, a.summarizeDead))
+	r.GET("/api/v1/dlq", a.api(auth.View, budgeted(a.listDead)))
+	r.GET("/api/v1/dlq/summary", a.api(auth.View, budgeted(a.summarizeDead)))
 	r.GET("/api/v1/dlq/export", a.api(auth.View, a.exportDead))
-	r.POST("/api/v1/dlq/replay", a.api(auth.Operate, a.replayDead))
-	r.POST("/api/v1/dlq/discard", a.api(auth.Operate, a.discardDead))
+	r.POST("/api/v1/dlq/replay", a.api(auth.Operate, budgeted(a.replayDead)))
+	r.POST("/api/v1/dlq/discard", a.api(auth.Operate, budgeted(a.discardDead)))
 
 	r.GET("/api/v1/routes", a.api(auth.View, a.listRoutes))
-	r.GET("/api/v1/routes/{name}/tenants", a.api(auth.View, a.listTenants))
+	r.GET("/api/v1/routes/{name}/tenants", a.api(auth.View, budgeted(a.listTenants)))
 	r.POST("/api/v1/routes/{name}/pause", a.api(auth.Operate, a.setPaused(true)))
 	r.POST("/api/v1/routes/{name}/resume", a.api(auth.Operate, a.setPaused(false)))
 
 	r.GET("/api/v1/stats", a.api(auth.View, a.stats))
-	r.GET("/api/v1/stats/history", a.api(auth.View, a.statsHistory))
+	r.GET("/api/v1/stats/history", a.api(auth.View, budgeted(a.statsHistory)))
 	a.registerUpkeep(r)
 	r.POST("/api/v1/reload", a.api(auth.Maintain, a.reload))
-	r.GET("/api/v1/audit", a.api(auth.ReadAudit, a.listAudit))
+	r.GET("/api/v1/audit", a.api(auth.ReadAudit, budgeted(a.listAudit)))
 
 	r.POST("/api/v1/auth/login", a.login)
 	r.POST("/api/v1/auth/logout", a.opts.Guard.Logout)
@@ -130,7 +130,11 @@ func (a *Admin) api(right auth.Right, h handler) fasthttp.RequestHandler {
 		// as a shutdown begins.
 		ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), callerKey{}, caller), callTimeout)
 		defer cancel()
-		if err := h(ctx, c); err != nil {
+		err := h(ctx, c)
+		if err == nil && c.IsGet() { // the reply to a change is small, and must not be refused
+			err = readerOf(c).CountReply()
+		}
+		if err != nil {
 			fail(c, err)
 		}
 		c.Response.Header.Set("Cache-Control", "no-store")

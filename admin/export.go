@@ -3,7 +3,6 @@ package admin
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"math"
@@ -30,12 +29,24 @@ func (a *Admin) exportDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return err
 	}
 
+	release, err := a.reserveExport(ctx, c, filter.Route)
+	if err != nil {
+		return err
+	}
+	// This comes second, so that exports which wait for slow ones hold up no list.
+	endSearch, err := readerOf(c).ReserveWork(searchBytes)
+	if err != nil {
+		release()
+		return err
+	}
+	defer endSearch()
 	pr, pw := io.Pipe()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stream := &exportStream{Reader: bufio.NewReaderSize(pr, exportBufferBytes), pipe: pr, cancel: cancel}
 	selection := job.Selection{Filter: filter, Limit: limit}
 	entry := auditEntry(c, "export", filter.Route, 0, describe(selection))
 	go func() { // until the export ends or the stream is closed
+		defer release()
 		count, err := a.writeExport(ctx, selection, pw)
 		if entry.Count = count; err == nil || count > 0 {
 			a.opts.Audit.Record(entry)
@@ -62,12 +73,35 @@ func (a *Admin) exportDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 	return nil
 }
 
+// reserveExport waits for the memory that an export holds while its client reads: an entry
+// for each dead job that it may select, and a batch of jobs, whose last may be of any size.
+func (a *Admin) reserveExport(ctx context.Context, c *fasthttp.RequestCtx, route string) (release func(), _ error) {
+	const entryBytes, batchBytes = 64, 1 << 20
+	stats, err := a.opts.Store.Stats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cfg := a.opts.Routes.Config()
+	largest := cfg.Server.MaxBodyBytes
+	if cfg.Inbound.Listen != "" {
+		largest = max(largest, cfg.Inbound.MaxBodyBytes)
+	}
+	bytes := batchBytes + int(largest)
+	for name, s := range stats {
+		if route == "" || route == name {
+			bytes += s.Dead * entryBytes
+		}
+	}
+	return readerOf(c).ReserveReply(bytes)
+}
+
 func (a *Admin) writeExport(ctx context.Context, s job.Selection, w io.Writer) (count int, err error) {
 	buffered := bufio.NewWriterSize(w, exportBufferBytes)
-	lines := json.NewEncoder(buffered)
 	err = dlq.Export(ctx, a.opts.Store, s, func(j *store.Stored) error {
 		count++
-		return lines.Encode(j.Record())
+		head := *j
+		head.Body = nil // or the record would hold a copy
+		return head.Record().WriteWithRequest(buffered, &j.Job)
 	})
 	if err != nil {
 		return count, err

@@ -14,8 +14,8 @@ import (
 
 // PassedOver counts the selected jobs that a bulk replay leaves in the DLQ, each under one cause.
 type PassedOver struct {
-	Deleted  int `json:"skipped,omitempty"` // their endpoint has been
-	Disabled int `json:"skipped_disabled"`  // their endpoint is
+	Refused  int `json:"skipped,omitempty"` // nearly always, because their endpoint has been deleted
+	Disabled int `json:"skipped_disabled"`  // for a disabled endpoint
 	Expired  int `json:"skipped_expired"`
 }
 
@@ -50,7 +50,7 @@ func (a *Admin) replayDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 			return false
 		}
 		if a.checkEdit(b.replay.Edit, j) != nil { // it has died since the check
-			passed.Deleted++
+			passed.Refused++
 			return false
 		}
 		return true
@@ -64,7 +64,7 @@ func (a *Admin) replayDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 func (a *Admin) passesOver(b *bulk, j *job.Job, passed *PassedOver) bool {
 	switch e := a.opts.Endpoints.Of(j); {
 	case j.Endpoint != "" && e == nil:
-		passed.Deleted++
+		passed.Refused++
 	case e != nil && e.Disabled:
 		passed.Disabled++
 	case !b.includeExpired && j.HasExpired(time.Now()):

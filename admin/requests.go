@@ -8,6 +8,7 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
+	"relay/internal/reading"
 )
 
 // Page is the reply to a list of requests.
@@ -56,11 +57,12 @@ func (a *Admin) getRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
 	if err != nil {
 		return err
 	}
-	records := []job.Record{record}
+	records := []job.Record{record.Record}
 	if err := a.explain(ctx, records); err != nil {
 		return err
 	}
-	return reply(c, records[0])
+	record.Record = records[0]
+	return readerOf(c).Send(ctx, record)
 }
 
 func (a *Admin) cancelRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
@@ -99,10 +101,10 @@ func (a *Admin) cancelRequests(ctx context.Context, c *fasthttp.RequestCtx) erro
 }
 
 // findRecord returns a request's record. One of a route that is not the caller's does not exist.
-func (a *Admin) findRecord(ctx context.Context, id job.ID) (job.Record, error) {
-	record, err := a.requests.Get(ctx, id)
+func (a *Admin) findRecord(ctx context.Context, id job.ID) (*reading.Record, error) {
+	record, err := reading.Find(ctx, a.requests, id)
 	if err == nil && !callerOf(ctx).AdminRoutes.Has(record.Route) {
-		return job.Record{}, job.ErrNotFound
+		return nil, job.ErrNotFound
 	}
 	return record, err
 }

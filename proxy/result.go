@@ -15,6 +15,7 @@ import (
 	"relay/internal/history"
 	"relay/internal/httpd"
 	"relay/internal/job"
+	"relay/internal/reading"
 	"relay/internal/store"
 )
 
@@ -39,19 +40,21 @@ func (p *Proxy) serveResult(ctx *fasthttp.RequestCtx, name, rest string) (served
 	if part != "" {
 		right = auth.ReadResponse
 	}
-	switch record, ok := p.awaitRecord(ctx, id, right); {
-	case !ok:
+	record, caller := p.awaitRecord(ctx, id, right)
+	if caller == nil {
+		return true
+	}
+	switch reader := (reading.Reader{Call: ctx, Actor: caller.Actor}); {
 	case right == auth.ReadJob:
-		httpd.JSON(ctx, fasthttp.StatusOK, record)
+		err = reader.Send(context.WithoutCancel(p.alive), record)
 	case !hasEnded(record.Status):
-		httpd.Fail(ctx, fasthttp.StatusConflict, "not_finished",
+		err = httpd.NewError(fasthttp.StatusConflict, "not_finished",
 			fmt.Sprintf("the job is %s; ask again, with ?wait_ms=%d to wait for its end", record.Status, maxWait.Milliseconds()))
 	default:
-		if kept, err := p.Store.Response(p.alive, id); err != nil {
-			httpd.FailStore(ctx, err)
-		} else {
-			sendKept(ctx, kept)
-		}
+		err = p.sendResponse(reader, id)
+	}
+	if err != nil {
+		httpd.FailStore(ctx, err)
 	}
 	return true
 }
@@ -59,24 +62,24 @@ func (p *Proxy) serveResult(ctx *fasthttp.RequestCtx, name, rest string) (served
 func hasEnded(s job.Status) bool { return s.IsFinished() || s == job.Dead }
 
 // awaitRecord returns a job's record once the job has ended, or wait_ms is up. If it
-// returns false, it has replied.
-func (p *Proxy) awaitRecord(ctx *fasthttp.RequestCtx, id job.ID, right auth.Right) (job.Record, bool) {
+// returns no caller, it has replied.
+func (p *Proxy) awaitRecord(ctx *fasthttp.RequestCtx, id job.ID, right auth.Right) (*reading.Record, *auth.Caller) {
 	var wait time.Duration
 	if args := ctx.QueryArgs(); args.Has("wait_ms") {
 		ms, err := strconv.ParseUint(string(args.Peek("wait_ms")), 10, 64)
 		if err != nil || ms > uint64(maxWait.Milliseconds()) {
 			httpd.Fail(ctx, fasthttp.StatusBadRequest, "invalid_request",
 				fmt.Sprintf("wait_ms must be a whole number from 0 to %d; to wait longer, ask again", maxWait.Milliseconds()))
-			return job.Record{}, false
+			return nil, nil
 		}
 		wait = time.Duration(ms) * time.Millisecond
 	}
-	record, ok := p.readRecord(ctx, id, right)
-	if !ok || wait == 0 || hasEnded(record.Status) {
-		return record, ok
+	record, caller := p.readRecord(ctx, id, right)
+	if caller == nil || wait == 0 || hasEnded(record.Status) {
+		return record, caller
 	}
 
-	// The record holds the job's body, so a waiting caller keeps no reference to it.
+	// The record may hold the job's body, so a waiting caller keeps no reference to it.
 	watched, unwatch := httpd.Watch(p.alive, ctx.Conn())
 	defer unwatch()
 	waiting, stop := context.WithDeadline(watched, ctx.Time().Add(wait))
@@ -91,20 +94,36 @@ func (p *Proxy) awaitRecord(ctx *fasthttp.RequestCtx, id job.ID, right auth.Righ
 	}()
 	if err := p.Store.Await(waiting, id); err != nil && waiting.Err() == nil {
 		httpd.FailStore(ctx, err)
-		return job.Record{}, false
+		return nil, nil
 	}
 	return p.readRecord(ctx, id, right)
 }
 
 // readRecord returns a job's record to a caller who has the right on its route. If it
-// returns false, it has replied.
-func (p *Proxy) readRecord(ctx *fasthttp.RequestCtx, id job.ID, right auth.Right) (job.Record, bool) {
-	record, err := history.Requests{Store: p.Store, Log: p.History}.Get(context.WithoutCancel(p.alive), id)
+// returns no caller, it has replied.
+func (p *Proxy) readRecord(ctx *fasthttp.RequestCtx, id job.ID, right auth.Right) (*reading.Record, *auth.Caller) {
+	record, err := reading.Find(context.WithoutCancel(p.alive), history.Requests{Store: p.Store, Log: p.History}, id)
 	if err != nil {
 		httpd.FailStore(ctx, err)
-		return record, false
+		return nil, nil
 	}
-	return record, p.Guard.Admit(ctx, right, record.Route) != nil
+	return record, p.Guard.Admit(ctx, right, record.Route)
+}
+
+// sendResponse replies with the response that is kept with a job.
+func (p *Proxy) sendResponse(reader reading.Reader, id job.ID) error {
+	kept, err := p.Store.Response(p.alive, id)
+	if err != nil {
+		return err
+	}
+	release, err := reader.ReserveReply(int(min(kept.Size, store.ResponsePieceBytes)))
+	if err != nil {
+		kept.Body.Close()
+		return err
+	}
+	kept.Body = reading.Releasing(kept.Body, release)
+	sendKept(reader.Call, kept)
+	return nil
 }
 
 // sendKept replies with an upstream's response. It comes from relay's own origin,
@@ -119,6 +138,8 @@ func sendKept(ctx *fasthttp.RequestCtx, kept *store.ResponseStream) {
 	for name, value := range kept.Header.All() {
 		switch {
 		case !job.IsForwarded(name), bytes.EqualFold(name, []byte(fasthttp.HeaderSetCookie)):
+		case bytes.EqualFold(name, []byte(fasthttp.HeaderContentSecurityPolicy)), bytes.EqualFold(name, []byte(fasthttp.HeaderXContentTypeOptions)):
+			// These are replaced below. To delete a field later would reorder the others.
 		case bytes.EqualFold(name, []byte(fasthttp.HeaderContentEncoding)):
 			encodings = append(encodings, value)
 		default:
@@ -126,10 +147,8 @@ func sendKept(ctx *fasthttp.RequestCtx, kept *store.ResponseStream) {
 		}
 	}
 	h.SetContentEncodingBytes(bytes.Join(encodings, []byte(", ")))
-	for name, value := range map[string]string{fasthttp.HeaderContentSecurityPolicy: "sandbox", fasthttp.HeaderXContentTypeOptions: "nosniff"} {
-		h.Del(name)
-		h.Set(name, value)
-	}
+	h.Set(fasthttp.HeaderContentSecurityPolicy, "sandbox")
+	h.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
 	if kept.Truncated {
 		h.Set("X-Relay-Truncated", "true")
 	}

@@ -56,7 +56,7 @@ func (r bulkReply) passedOver() (lines []string) {
 	}{
 		{r.Expired, "Left in the DLQ, because of expiry: %s. To replay them too, add --include-expired."},
 		{r.Disabled, "Left in the DLQ, because the endpoint is disabled: %s. To replay them, run 'relay endpoints enable' first."},
-		{r.Deleted, "Left in the DLQ, because the endpoint is deleted: %s."},
+		{r.Refused, "Left in the DLQ, because the endpoint is deleted: %s."},
 	} {
 		if cause.count > 0 {
 			lines = append(lines, fmt.Sprintf(cause.text, counted(cause.count, "job")))

@@ -1,6 +1,9 @@
 package job
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"io"
 	"time"
 	"unicode/utf8"
 )
@@ -125,6 +128,40 @@ func (r *Record) ShowRequest(j *Job) {
 	} else {
 		r.BodyBase64 = j.Body
 	}
+}
+
+// WriteWithRequest writes the record as a line of JSON, with what ShowRequest would add. It
+// encodes the body a piece at a time: whole, that can take six times the body's size.
+func (r Record) WriteWithRequest(w io.Writer, j *Job) error {
+	const pieceBytes = 3 << 10 // a multiple of 3, so that base64 pads only the last
+	r.Headers, r.Body, r.BodyBase64 = j.Header.Masked(), nil, nil
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	isText, field := utf8.Valid(j.Body), `,"body_base64":"`
+	if isText {
+		field = `,"body":"`
+	}
+	text = append(text[:len(text)-1], field...)
+	for rest := j.Body; len(rest) > 0; {
+		n := min(len(rest), pieceBytes)
+		if isText {
+			for n < len(rest) && !utf8.RuneStart(rest[n]) {
+				n++
+			}
+			quoted, _ := json.Marshal(string(rest[:n])) // a string cannot fail
+			text = append(text, quoted[1:len(quoted)-1]...)
+		} else {
+			text = base64.StdEncoding.AppendEncode(text, rest[:n])
+		}
+		if _, err := w.Write(text); err != nil {
+			return err
+		}
+		text, rest = text[:0], rest[n:]
+	}
+	_, err = w.Write(append(text, "\"}\n"...))
+	return err
 }
 
 func shownTime(t time.Time) *time.Time { return new(t.UTC().Truncate(time.Millisecond)) }

@@ -70,9 +70,6 @@ func newSieveText(text string) sieveText {
 	return t
 }
 
-// MayMatch reports false only if the job cannot match. content holds all its texts but its id and order key.
-func (s *Sieve) MayMatch(id ID, content []byte) bool { return s.Passes(id, nil, content, content) }
-
 // Passes reports false only if the job cannot match. content holds all its texts but its id and order key.
 func (s *Sieve) Passes(id ID, orderKey, header, content []byte) bool {
 	for i := range s.texts {
