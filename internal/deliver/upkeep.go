@@ -58,9 +58,13 @@ func (d *Dispatcher) discardOld(checked map[string]time.Time) error {
 		if route.DLQRetention == 0 || now.Sub(checked[name]) < min(route.DLQRetention/10, maxRetentionInterval) {
 			continue
 		}
-		n, err := dlq.Discard(d.dispatching, d.Store, job.Selection{Filter: job.Filter{Route: name, DeadUntil: now.Add(-route.DLQRetention)}})
+		old := job.Filter{Route: name, DeadUntil: now.Add(-route.DLQRetention)}
+		n, err := dlq.Discard(d.dispatching, d.Store, job.Selection{Filter: old})
 		if n > 0 {
 			d.Logger.Info("discarded the dead jobs that are older than dlq_retention_ms", "route", name, "count", n)
+		}
+		if n > 0 && d.Audit != nil {
+			d.Audit.RecordRetention(d.settling, name, n, old.DeadUntil)
 		}
 		if err != nil {
 			return err
