@@ -15,8 +15,8 @@ type route struct {
 	paused        bool
 	partitions    table[partitionKey, Slot]
 	jobs          [Areas][phases]int
-	bytes         int64
-	endpointBytes table[string, int64] // by tenant, over all its partitions that have an endpoint
+	bytes         job.Holding
+	endpointBytes table[string, job.Holding] // by tenant, over all its partitions that have an endpoint
 
 	pending  timeHeap // by when they were created
 	dead     timeHeap // by when they died
@@ -34,7 +34,7 @@ type partition struct {
 	announced        bool
 
 	entries, pending, inFlight, dead int32
-	bytes                            int64 // unless it has an endpoint; see route.endpointBytes
+	bytes                            job.Holding // unless it has an endpoint; see route.endpointBytes
 }
 
 func (p *partition) name() job.Partition {
@@ -101,26 +101,43 @@ func (s *Scheduler) count(e *Entry, p *partition, n int32) {
 	}
 }
 
-func (s *Scheduler) addBytes(p *partition, n int64) {
+// Charge counts n more bytes for a job. The Scheduler itself does so for the job's two
+// records. Any others must be taken back before the job is removed.
+func (s *Scheduler) Charge(e *Entry, n int64) {
 	if n == 0 {
 		return
 	}
+	p, area := s.partitions.at(e.partition), e.Area()
 	s.bytes += n
-	p.route.bytes += n
+	*bytesIn(&p.route.bytes, area) += n
 	if p.endpoint == "" {
-		p.bytes += n
+		*bytesIn(&p.bytes, area) += n
 		return
 	}
-	if n += p.route.endpointBytes.m[p.tenant]; n == 0 {
+	held := p.route.endpointBytes.m[p.tenant]
+	*bytesIn(&held, area) += n
+	if held == (job.Holding{}) {
 		p.route.endpointBytes.delete(p.tenant)
 	} else {
-		p.route.endpointBytes.put(p.tenant, n)
+		p.route.endpointBytes.put(p.tenant, held)
 	}
 }
 
-// Charge counts n more bytes for a job than its two records take. They must be taken
-// back before the job is removed.
-func (s *Scheduler) Charge(e *Entry, n int64) { s.addBytes(s.partitions.at(e.partition), n) }
+func bytesIn(h *job.Holding, area Area) *int64 {
+	return [Areas]*int64{InQueue: &h.Waiting, InDLQ: &h.Dead, InKept: &h.Kept}[area]
+}
+
+func sum(a, b job.Holding) job.Holding {
+	return job.Holding{Waiting: a.Waiting + b.Waiting, Dead: a.Dead + b.Dead, Kept: a.Kept + b.Kept}
+}
+
+func (s *Scheduler) tenantBytes(r *route, tenant string) job.Holding {
+	held := r.endpointBytes.m[tenant]
+	if own := r.partitions.m[partitionKey{tenant: tenant}]; own != 0 {
+		return sum(held, s.partitions.at(own).bytes)
+	}
+	return held
+}
 
 // Bytes returns the size of all jobs, of a route's, and of its tenant's.
 func (s *Scheduler) Bytes(route, tenant string) (total, ofRoute, ofTenant int64) {
@@ -128,10 +145,38 @@ func (s *Scheduler) Bytes(route, tenant string) (total, ofRoute, ofTenant int64)
 	if r == nil {
 		return s.bytes, 0, 0
 	}
-	if own := r.partitions.m[partitionKey{tenant: tenant}]; own != 0 {
-		ofTenant = s.partitions.at(own).bytes
+	return s.bytes, r.bytes.Bytes(), s.tenantBytes(r, tenant).Bytes()
+}
+
+// Usage says more than Bytes, and takes a step for each route.
+func (s *Scheduler) Usage(h job.Holder) (u job.Usage) {
+	var most int64
+	for name, r := range s.routes {
+		u.All = sum(u.All, r.bytes)
+		if r.bytes.Bytes() > most {
+			u.LargestRoute, most = name, r.bytes.Bytes()
+		}
+		if name == h.Route {
+			u.OfRoute, u.OfTenant = r.bytes, s.tenantBytes(r, h.Tenant)
+		}
 	}
-	return s.bytes, r.bytes, ofTenant + r.endpointBytes.m[tenant]
+	return u
+}
+
+// LargestHolder returns the tenant that holds the most on the route, or on any if that
+// is "". It takes a step for each partition.
+func (s *Scheduler) LargestHolder(route string) (largest job.Holder, most job.Holding) {
+	for name, r := range s.routes {
+		if route != "" && name != route {
+			continue
+		}
+		for key := range r.partitions.m {
+			if held := s.tenantBytes(r, key.tenant); held.Bytes() > most.Bytes() {
+				largest, most = job.Holder{Route: name, Tenant: key.tenant}, held
+			}
+		}
+	}
+	return largest, most
 }
 
 // Stats describes each route that has waiting or dead jobs, or is paused.

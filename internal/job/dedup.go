@@ -23,15 +23,23 @@ func DigestOf(parts ...[]byte) Digest {
 }
 
 // Dedup is a job's hold on its idempotency key. The zero value holds nothing.
-// Stores keep the digests, so how they are made is part of the stored format.
+// Stores keep the digests, so how they are made is part of the stored format. A digest
+// confirms a guess at what it was made of, so a store that encrypts must hide it.
 type Dedup struct {
 	Key     Digest // of the idempotency key and all that it belongs to
 	Content Digest // of the method, path and body
-	Until   time.Time
+	// Until ends the key's window. After that the key counts toward no bound, and
+	// is held only while its job waits or is in flight.
+	Until time.Time
 	// Inbound marks the id of a vendor's event. These have a bound of their own,
 	// past which the oldest are forgotten and nothing is refused.
 	Inbound bool
 }
+
+// SerialInKeys is a bit of an EndpointSerial. It makes the serial part of the dedup keys of
+// the endpoint's jobs, so that one made again under the same id starts with none. The
+// endpoints of formats up to 2 lack it, and so their stored keys still match.
+const SerialInKeys = 1 << 62
 
 // NewDedup returns the hold that j takes on its Key until the given time. The key
 // belongs to j's partition, event and upstream account. accountHeaders name the
@@ -47,6 +55,9 @@ func NewDedup(j *Job, accountHeaders []string, until time.Time) Dedup {
 	}
 	add(":tenant", []byte(j.Tenant))
 	add(":endpoint", []byte(j.Endpoint))
+	if j.EndpointSerial&SerialInKeys != 0 {
+		add(":serial", binary.BigEndian.AppendUint64(nil, j.EndpointSerial))
+	}
 	add(":event", []byte(j.Event))
 	add("stripe-context", h.Get("Stripe-Context"))
 	for _, name := range accountHeaders {

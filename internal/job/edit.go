@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/textproto"
@@ -88,8 +89,10 @@ func (e Edit) CheckMasks(j *Job) error {
 // Apply makes the change. A job with another body is another message: under the
 // old ids, the upstream would drop it as a repeat, or answer for the old body. So
 // it gets a new Message, which is its Idempotency-Key too unless the edit gives one.
+//
+// What the job's record takes from a header follows that header.
 func (e Edit) Apply(j *Job) {
-	fields := e.fields()
+	before, fields := j.Header, e.fields()
 	for _, name := range e.ChangedHeaders(j) {
 		if slices.Equal(fields[name], []string{Masked}) {
 			continue
@@ -101,12 +104,18 @@ func (e Edit) Apply(j *Job) {
 			}
 		}
 	}
-	if !e.ChangesBody(j) {
-		return
+	if e.ChangesBody(j) {
+		j.Body, j.MessageID = []byte(*e.Body), NewID(time.Now())
+		if !e.givesKey() {
+			j.Header = j.Header.With(IdempotencyKey, j.MessageID.String())
+		}
 	}
-	j.Body, j.MessageID = []byte(*e.Body), NewID(time.Now())
-	if !e.givesKey() {
-		j.Header = j.Header.With(IdempotencyKey, j.MessageID.String())
+	// A vendor's event goes on being found by the vendor's id, unless it is given a key.
+	if key := j.Header.Get(IdempotencyKey); !bytes.Equal(key, before.Get(IdempotencyKey)) && (!j.Verified || e.givesKey()) {
+		j.Key = string(key)
+	}
+	if parent := j.Header.Get(Traceparent); !bytes.Equal(parent, before.Get(Traceparent)) {
+		j.TraceID = TraceIDOf(parent)
 	}
 }
 

@@ -24,4 +24,12 @@ type Row struct {
 	Table, Key string
 	Value      []byte // nil once the row is deleted
 	Version    uint64 // the store's to choose; never 0 for a row that exists
+
+	// MaxBytes, unless 0, is storage.max_bytes. Put then fails with a *job.QuotaError
+	// rather than let a row of EndpointsTable grow past that. It is not stored.
+	MaxBytes int64
 }
+
+// EndpointsTable is the one table whose rows count toward storage.max_bytes. Users
+// decide how large it gets; relay itself bounds the others.
+const EndpointsTable = "endpoints"

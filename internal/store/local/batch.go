@@ -14,11 +14,12 @@ import (
 // every 202 takes one.
 type batch struct {
 	*Store
-	jobs   []encodedJob
-	buf    []byte // holds the job records
-	hidden bool   // someone else exposes the jobs, once they are durable
-	writes [scheduler.Areas]wal.Write
-	result chan error // one for each write
+	jobs    []encodedJob
+	buf     []byte // holds the job records
+	hidden  bool   // someone else exposes the jobs, once they are durable
+	writes  [scheduler.Areas]wal.Write
+	result  chan error // one for each write
+	pending int        // results that are yet to be received
 }
 
 type encodedJob struct {
@@ -27,6 +28,7 @@ type encodedJob struct {
 	dedup            job.Dedup
 	record, response wal.Record
 	slot             scheduler.Slot // 0 unless it has been entered
+	seq              uint64         // its place in the order of acceptance, from then on
 }
 
 // takeBatch returns an empty batch with room for items of this size.
@@ -53,18 +55,21 @@ func (s *Store) newBatch() *batch {
 	return b
 }
 
-// recycle requires that no write is under way.
+// recycle leaves alone a batch whose write is still under way.
 func (b *batch) recycle() {
-	if cap(b.buf) > maxPooledBytes {
-		return
+	if b.pending == 0 && cap(b.buf) <= maxPooledBytes {
+		b.reset()
+		b.batches.Put(b)
 	}
+}
+
+func (b *batch) reset() {
 	clear(b.jobs)
 	b.jobs, b.buf, b.hidden = b.jobs[:0], b.buf[:0], false
 	for area := range b.writes {
 		clear(b.writes[area].Records)
 		b.writes[area].Records = b.writes[area].Records[:0]
 	}
-	b.batches.Put(b)
 }
 
 // encode adds a job to the batch, with its response if it has one.
@@ -86,32 +91,54 @@ func (b *batch) encode(it *item) {
 // as do submit and written.
 func (b *batch) enter(j *encodedJob) {
 	if _, e := b.sched.Find(j.Area, j.ID); e == nil {
-		j.slot = b.sched.Add(&j.Job)
+		b.lastSeq++
+		j.slot, j.seq = b.sched.Add(&j.Job), b.lastSeq
 		b.sched.JoinOrder(j.slot, j.order)
 	}
 }
 
-// submit numbers the entered jobs and hands them to their logs. It returns how many
-// results will follow.
-func (b *batch) submit() (results int) {
+// submit hands the records of the entered jobs to their logs.
+func (b *batch) submit() {
 	for i := range b.jobs {
-		if j := &b.jobs[i]; j.slot != 0 {
+		if j := &b.jobs[i]; j.slot != 0 && j.record != nil {
 			w := &b.writes[j.Area]
-			b.lastSeq++
-			if w.Records = append(w.Records, setSeq(j.record, b.lastSeq)); j.response != nil {
-				w.Records = append(w.Records, setSeq(j.response, b.lastSeq))
+			w.Records = append(w.Records, setSeq(j.record, j.seq))
+			if j.response != nil {
+				w.Records = append(w.Records, setSeq(j.response, j.seq))
 			}
 		}
 	}
 	for area := range scheduler.Areas {
 		if w := &b.writes[area]; len(w.Records) > 0 {
-			results++
+			b.pending++
 			if err := b.logs[area].Submit(w); err != nil {
 				b.written(area, nil, err)
 			}
 		}
 	}
-	return results
+}
+
+// await waits for the submitted writes, unless a log that has one stalls.
+func (b *batch) await() (err error) {
+	for ; b.pending > 0; b.pending-- {
+		select {
+		case failure := <-b.result:
+			err = cmp.Or(err, unavailable(failure))
+		case <-b.logs[inQueue].Stalled():
+			return unavailable(wal.ErrStalled)
+		case <-b.stalledDLQ():
+			return unavailable(wal.ErrStalled)
+		}
+	}
+	return err
+}
+
+// stalledDLQ is nil, and so never ready, unless the batch has a dead job.
+func (b *batch) stalledDLQ() <-chan struct{} {
+	if len(b.writes[inDLQ].Records) == 0 {
+		return nil
+	}
+	return b.logs[inDLQ].Stalled()
 }
 
 // written takes in the result of one area's write.
@@ -154,9 +181,9 @@ func (s *Store) writeHidden(items []item) (err error) {
 	for i := range b.jobs {
 		b.enter(&b.jobs[i])
 	}
-	results := b.submit()
+	b.submit()
 	s.unlock()
-	for range results {
+	for ; b.pending > 0; b.pending-- {
 		err = cmp.Or(err, <-b.result)
 	}
 	return err

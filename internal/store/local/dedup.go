@@ -14,13 +14,17 @@ import (
 // durable. If the job was delivered, the end record has a note that holds the key from
 // then on. The job's own record carries the key, so the two are durable together.
 //
+// When its window ends, the key lapses: it no longer counts, and stands in the way only
+// while its job is in the queue. A dead job's is remembered, since a replay takes it back there.
+//
 // All in this file but expireKeys requires mu.
 
 // keySet is the app's idempotency keys, or the ids of vendors' events.
 type keySet struct {
 	noteKind byte
 	holders  map[job.Digest]holder
-	oldest   []agedKey // of event ids only, oldest first; some may be free again
+	lapsed   map[job.Digest]holder // no key is in both
+	oldest   []agedKey             // of event ids only, oldest first; some may be free again
 }
 
 type holder struct {
@@ -35,7 +39,12 @@ type agedKey struct {
 }
 
 func newKeySet(noteKind byte) keySet {
-	return keySet{noteKind: noteKind, holders: map[job.Digest]holder{}}
+	return keySet{noteKind: noteKind, holders: map[job.Digest]holder{}, lapsed: map[job.Digest]holder{}}
+}
+
+func (k *keySet) lapse(key job.Digest) {
+	k.lapsed[key] = k.holders[key]
+	delete(k.holders, key)
 }
 
 func (s *Store) keySet(d job.Dedup) *keySet {
@@ -50,15 +59,22 @@ func (s *Store) heldKeys(keys *keySet) int { return len(keys.holders) + len(s.no
 func (s *Store) takeKey(id job.ID, d job.Dedup) {
 	keys, until := s.keySet(d), codec.CeilMillis(d.Until)
 	keys.holders[d.Key] = holder{id, d.Content, until}
+	delete(keys.lapsed, d.Key)
 	if d.Inbound {
 		keys.oldest = append(keys.oldest, agedKey{d.Key, until})
 	}
 }
 
-// recoverKey gives the key to the job unless its window is over, or another's ends later.
+// recoverKey gives the key to the job unless another's window ends later.
 func (s *Store) recoverKey(id job.ID, d job.Dedup) {
-	if !d.IsZero() && d.Until.After(time.Now()) && d.Until.UnixMilli() >= s.keySet(d).holders[d.Key].untilMs {
+	keys, until := s.keySet(d), codec.CeilMillis(d.Until)
+	switch {
+	case d.IsZero() || until < max(keys.holders[d.Key].untilMs, keys.lapsed[d.Key].untilMs):
+	case d.Until.After(time.Now()):
 		s.takeKey(id, d)
+	default:
+		delete(keys.holders, d.Key)
+		keys.lapsed[d.Key] = holder{id, d.Content, until}
 	}
 }
 
@@ -77,16 +93,19 @@ func (s *Store) holds(id job.ID, d job.Dedup) bool {
 func (s *Store) freeKey(id job.ID, d job.Dedup) {
 	if s.holds(id, d) {
 		delete(s.keySet(d).holders, d.Key)
+	} else if lapsed := s.keySet(d).lapsed; lapsed[d.Key].id == id {
+		delete(lapsed, d.Key)
 	}
 }
 
-// forgetEventIDs forgets the oldest until at most limit are held, if limit is not 0.
+// forgetEventIDs ends the windows of the oldest until at most limit count, if limit is not 0.
 func (s *Store) forgetEventIDs(limit int) {
 	ids := &s.eventIDs
 	for limit > 0 && len(ids.oldest) > 0 && (s.heldKeys(ids) > limit || len(ids.oldest) > 2*limit) {
 		oldest := ids.oldest[0]
-		if ids.oldest = ids.oldest[1:]; ids.holders[oldest.key].untilMs == oldest.untilMs {
-			delete(ids.holders, oldest.key)
+		ids.oldest = ids.oldest[1:]
+		if ids.holders[oldest.key].untilMs == oldest.untilMs {
+			ids.lapse(oldest.key)
 		}
 		if s.notes[noteEventID][oldest.key].untilMs == oldest.untilMs {
 			s.dropNote(noteEventID, oldest.key)
@@ -96,10 +115,10 @@ func (s *Store) forgetEventIDs(limit int) {
 
 // deliveredNote returns what keeps a delivered job's key held, or the zero note.
 func (s *Store) deliveredNote(id job.ID, d job.Dedup) note {
-	if !s.holds(id, d) {
+	if !s.holds(id, d) || !d.Until.After(time.Now()) {
 		return note{}
 	}
-	return note{s.keySet(d).noteKind, d.Key, codec.CeilMillis(d.Until), slices.Concat(id[:], d.Content[:])}
+	return note{kind: s.keySet(d).noteKind, key: d.Key, untilMs: codec.CeilMillis(d.Until), value: slices.Concat(id[:], d.Content[:])}
 }
 
 func deliveredKey(n *note) store.DeliveredKey {
@@ -108,7 +127,7 @@ func deliveredKey(n *note) store.DeliveredKey {
 	return key
 }
 
-// expireKeys frees the memory, and the share of the quota, of keys whose window has ended.
+// expireKeys frees the share of the quota of keys whose window has ended.
 func (s *Store) expireKeys() {
 	now := time.Now().UnixMilli()
 	for _, keys := range []*keySet{&s.appKeys, &s.eventIDs} {
@@ -119,7 +138,7 @@ func (s *Store) expireKeys() {
 		})
 		sweep(s, keys.holders, func(key job.Digest, h holder) {
 			if h.untilMs <= now {
-				delete(keys.holders, key)
+				keys.lapse(key)
 			}
 		})
 	}

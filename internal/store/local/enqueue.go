@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -26,28 +25,32 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 		return nil, unavailable(wal.ErrStalled)
 	}
 	s.Priority.Arrived(len(jobs))
+	enqueue := s.enqueueAtOnce
+	if len(jobs) > 1 && needsSeveralWrites(jobs) {
+		enqueue = s.enqueueInParts
+	}
+	receipts, err := enqueue(ctx, jobs, quota)
+	s.reportQuota(err)
+	return receipts, err
+}
+
+func (s *Store) enqueueAtOnce(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
 	size := 0
 	for _, j := range jobs {
 		size += (&item{Job: j}).size()
 	}
 	s.awaitThrottle(size)
-	a := admission{batch: s.takeBatch(size), quota: quota, receipts: make([]job.Receipt, len(jobs)), repeats: repeatsIn(jobs)}
+	a := s.newAdmission(jobs, quota, size)
 	for _, j := range jobs {
 		it := newItem(j)
 		a.encode(&it)
 	}
-	results, err := a.admit(ctx)
-	for range results {
-		select {
-		case failure := <-a.result:
-			err = cmp.Or(err, unavailable(failure))
-		case <-s.logs[inQueue].Stalled():
-			return nil, unavailable(wal.ErrStalled)
-		case <-a.stalledDLQ():
-			return nil, unavailable(wal.ErrStalled)
-		}
+	err := a.admit(ctx)
+	if err == nil {
+		err = a.await()
 	}
-	if a.recycle(); err != nil {
+	a.recycle()
+	if err != nil {
 		return nil, err
 	}
 	return a.receipts, nil
@@ -66,12 +69,9 @@ type admission struct {
 	delivered map[job.Digest]store.DeliveredKey
 }
 
-// stalledDLQ is nil, and so never ready, unless the batch has a dead job.
-func (a *admission) stalledDLQ() <-chan struct{} {
-	if len(a.writes[inDLQ].Records) == 0 {
-		return nil
-	}
-	return a.logs[inDLQ].Stalled()
+// newAdmission has room for records of the given size.
+func (s *Store) newAdmission(jobs []*job.Job, quota job.Quota, size int) admission {
+	return admission{batch: s.takeBatch(size), quota: quota, receipts: make([]job.Receipt, len(jobs)), repeats: repeatsIn(jobs)}
 }
 
 func repeatsIn(jobs []*job.Job) map[int]int {
@@ -90,9 +90,8 @@ func repeatsIn(jobs []*job.Job) map[int]int {
 	return repeats
 }
 
-// admit submits the jobs that are not duplicates, or none, and returns how many
-// results will follow.
-func (a *admission) admit(ctx context.Context) (results int, err error) {
+// admit enters and submits the jobs that are not duplicates, or none.
+func (a *admission) admit(ctx context.Context) (err error) {
 	for err == nil {
 		a.mu.Lock()
 		a.unwritten, a.unread = job.ID{}, nil
@@ -106,16 +105,16 @@ func (a *admission) admit(ctx context.Context) (results int, err error) {
 			err = a.readDelivered()
 		default:
 			if err = a.enterAll(); err == nil {
-				results = a.submit()
+				a.submit()
 			}
 			a.unlock()
-			return results, err
+			return err
 		}
 	}
-	return 0, err
+	return err
 }
 
-// findDuplicates fills in the receipts. It requires mu, as do enterAll and checkQuota.
+// findDuplicates fills in the receipts. It requires mu, as do holderOf and enterAll.
 func (a *admission) findDuplicates() error {
 	for i := range a.jobs {
 		j := &a.jobs[i]
@@ -145,19 +144,28 @@ func (a *admission) findDuplicates() error {
 // one does, or if unwritten or unread now says why that is not known.
 func (a *admission) holderOf(d job.Dedup) (job.Receipt, job.Digest) {
 	keys, now := a.keySet(d), time.Now().UnixMilli()
-	if h := keys.holders[d.Key]; h.untilMs > now {
-		switch _, e := a.sched.Lookup(h.id); {
-		case e == nil: // it was damaged
-		case e.IsVisible() || e.IsDelivered():
-			return job.Receipt{ID: h.id, Status: e.Status()}, h.content
-		default:
-			a.unwritten = h.id
-		}
-	} else if ref := a.notes[keys.noteKind][d.Key]; ref.untilMs > now {
+	h, isCounted := keys.holders[d.Key]
+	inWindow := h.untilMs > now
+	if ref := a.notes[keys.noteKind][d.Key]; !inWindow && ref.untilMs > now {
 		if key := a.delivered[d.Key]; key.Dedup.Until.UnixMilli() == ref.untilMs {
 			return job.Receipt{ID: key.ID, Status: job.Delivered}, key.Dedup.Content
 		}
 		a.unread = append(a.unread, d)
+		return job.Receipt{}, job.Digest{}
+	}
+	if !isCounted {
+		h = keys.lapsed[d.Key]
+	}
+	if h.id.IsZero() {
+		return job.Receipt{}, job.Digest{}
+	}
+	switch _, e := a.sched.Lookup(h.id); {
+	case e == nil: // it was damaged
+	case !inWindow && (e.Area() != inQueue || e.IsDelivered()):
+	case e.IsVisible() || e.IsDelivered():
+		return job.Receipt{ID: h.id, Status: e.Status()}, h.content
+	default:
+		a.unwritten = h.id
 	}
 	return job.Receipt{}, job.Digest{}
 }
@@ -189,11 +197,6 @@ func (a *admission) enterAll() error {
 			newKeys++
 		}
 		if err := a.checkQuota(i, newKeys); err != nil {
-			for _, entered := range a.jobs[:i] {
-				if entered.slot != 0 {
-					a.remove(entered.slot)
-				}
-			}
 			return err
 		}
 		a.enter(j)
@@ -209,25 +212,11 @@ func (a *admission) enterAll() error {
 	return nil
 }
 
-// checkQuota says why job i cannot be stored, with newKeys more dedup keys than now.
-func (a *admission) checkQuota(i, newKeys int) error {
-	if err := a.folder.Shortage(); err != nil {
-		return unavailable(err)
+func (a *admission) removeEntered() {
+	for i := range a.jobs {
+		if j := &a.jobs[i]; j.slot != 0 {
+			a.remove(j.slot)
+			j.slot = 0
+		}
 	}
-	j, q := &a.jobs[i], &a.quota
-	total, ofRoute, ofTenant := a.sched.Bytes(j.Route, j.Tenant)
-	var limit job.Limit
-	switch {
-	case q.TotalBytes > 0 && total+j.Size > q.TotalBytes:
-		limit = job.TotalBytes
-	case q.RouteBytes > 0 && ofRoute+j.Size > q.RouteBytes:
-		limit = job.RouteBytes
-	case q.TenantBytes > 0 && ofTenant+j.Size > q.TenantBytes:
-		limit = job.TenantBytes
-	case q.DedupKeys > 0 && newKeys > 0 && a.heldKeys(&a.appKeys)+newKeys > q.DedupKeys:
-		limit = job.DedupKeys
-	default:
-		return nil
-	}
-	return &job.Refusal{Index: i, Err: q.Exceeded(limit, j.Route)}
 }

@@ -2,9 +2,11 @@ package local
 
 import (
 	"runtime"
+	"slices"
 	"time"
 
 	"relay/internal/codec"
+	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/wal"
 )
@@ -17,7 +19,8 @@ const (
 	noteEventID   = 4 // as noteDelivered, for the id of a vendor's event
 	noteResponse  = 5 // see lastResponseNote
 	noteAttempt   = 6 // see MarkAttempt
-	noteKinds     = 7
+	noteSealed    = 7 // a noteDelivered or noteEventID, encrypted; see seal
+	noteKinds     = 8
 )
 
 // foreverMs is the untilMs of a note that lasts until it is replaced: the year 9999.
@@ -55,6 +58,28 @@ func (n *note) read(r *codec.Reader) error {
 	return r.Finish()
 }
 
+// seal returns the note as it is written. That of a dedup key has two digests, so with
+// keys it becomes a noteSealed, whose key is the job's id and whose value is all else.
+func (n note) seal(keys *crypt.Keyring) note {
+	if keys == nil || n.kind != noteDelivered && n.kind != noteEventID {
+		return n
+	}
+	id, content := n.value[:len(job.ID{})], n.value[len(job.ID{}):]
+	value := keys.Seal(nil, slices.Concat([]byte{n.kind}, n.key[:], content), id)
+	return note{noteSealed, job.Digest(id), n.untilMs, value}
+}
+
+// open undoes seal. A note that it cannot open stays a noteSealed, which holds no key.
+func (n *note) open(keys *crypt.Keyring) {
+	if n.kind != noteSealed {
+		return
+	}
+	id := n.key
+	if plain, err := keys.Open(nil, n.value, id[:]); err == nil {
+		n.kind, n.key, n.value = plain[0], job.Digest(plain[1:]), slices.Concat(id[:], plain[1+len(n.key):])
+	}
+}
+
 func (s *Store) logOfNote(kind byte) *journal {
 	if kind == noteRow {
 		return s.logs[inTables]
@@ -82,6 +107,9 @@ func (s *Store) setNote(kind byte, key job.Digest, ref noteRef) {
 		delete(s.notes[kind], key)
 	} else {
 		s.notes[kind][key] = ref
+	}
+	if kind == noteRow && isInTable(key, endpointsKey) {
+		s.endpointBytes += int64(ref.at.Size) - int64(old.at.Size)
 	}
 	if kind == noteResponse {
 		if _, e := s.sched.Find(inQueue, job.ID(key)); e != nil {
@@ -120,6 +148,7 @@ func (s *Store) readNote(kind byte, key job.Digest) (*note, error) {
 		var rec record
 		err := s.logOfNote(kind).read(ref.at, &rec)
 		if err == nil {
+			rec.note.open(s.Keys)
 			return &rec.note, nil
 		}
 		isLive := func() bool { return s.notes[kind][key].at == ref.at }

@@ -27,10 +27,11 @@ const (
 	traitSync = 1 << iota
 	traitCallback
 	traitDedup
-	traitEventID  // its dedup key is a vendor's
-	traitFormat2  // it has the fields that format 2 added
-	traitSealed   // its content is encrypted
-	traitResponse // a response record was written with it
+	traitEventID     // its dedup key is a vendor's
+	traitFormat2     // it has the fields that format 2 added
+	traitSealed      // its content is encrypted
+	traitResponse    // a response record was written with it
+	traitSealedDedup // the digests of its dedup key end its encrypted content
 )
 
 // item is a job as a log keeps it.
@@ -111,12 +112,15 @@ func bit(trait byte, on bool) byte {
 // appendJob makes a job record. Its sequence number is left to setSeq.
 func appendJob(r wal.Record, it *item, keys *crypt.Keyring) wal.Record {
 	traits := traitFormat2 | bit(traitSync, it.Mode == job.Sync) | bit(traitCallback, it.IsCallback) | bit(traitDedup, !it.Dedup.IsZero()) |
-		bit(traitEventID, it.Dedup.Inbound) | bit(traitSealed, keys != nil) | bit(traitResponse, it.hasResponse)
+		bit(traitEventID, it.Dedup.Inbound) | bit(traitSealed, keys != nil) | bit(traitResponse, it.hasResponse) |
+		bit(traitSealedDedup, keys != nil && !it.Dedup.IsZero())
 	r = binary.LittleEndian.AppendUint64(append(r, kindJob), 0)
 	r = codec.AppendNumber(append(r, it.ID[:]...), it.version)
 	r = codec.AppendField(append(codec.AppendField(r, it.Route), traits), it.OrderKey)
 	if traits&traitDedup != 0 {
-		r = append(append(r, it.Dedup.Key[:]...), it.Dedup.Content[:]...)
+		if keys == nil {
+			r = appendDigests(r, &it.Dedup)
+		}
 		r = codec.AppendNumber(r, codec.CeilMillis(it.Dedup.Until))
 	}
 	r = codec.AppendField(codec.AppendField(r, it.Tenant), it.Endpoint)
@@ -127,11 +131,23 @@ func appendJob(r wal.Record, it *item, keys *crypt.Keyring) wal.Record {
 	}
 	plain := plainBuffers.Get().(*[]byte)
 	*plain = appendContent((*plain)[:0], it.Job)
+	if traits&traitSealedDedup != 0 {
+		*plain = appendDigests(*plain, &it.Dedup)
+	}
 	r = keys.Seal(r, *plain, it.ID[:])
 	if cap(*plain) <= maxPooledBytes {
 		plainBuffers.Put(plain)
 	}
 	return r
+}
+
+func appendDigests(dst []byte, d *job.Dedup) []byte {
+	return append(append(dst, d.Key[:]...), d.Content[:]...)
+}
+
+func readDigests(r *codec.Reader, d *job.Dedup) {
+	r.Fill(d.Key[:])
+	r.Fill(d.Content[:])
 }
 
 const maxPooledBytes = 256 << 10
@@ -162,7 +178,7 @@ func encodeProgress(it *item, keys *crypt.Keyring) wal.Record {
 
 // encodeEnd makes an end record, with n unless that is the zero note.
 func encodeEnd(id job.ID, n note) wal.Record {
-	r := append(append(wal.NewRecord(1+len(id)+3*len(n.value)), kindEnd), id[:]...)
+	r := append(append(wal.NewRecord(1+len(id)+2*len(n.value)), kindEnd), id[:]...)
 	if n.kind != 0 {
 		r = n.append(r)
 	}
@@ -223,8 +239,9 @@ func (rec *record) decode(payload []byte) error {
 func (rec *record) decodeJob(r *codec.Reader) {
 	rec.version, rec.route, rec.traits, rec.orderKey = uint32(r.Number()), r.Field(), r.Byte(), r.Field()
 	if rec.traits&traitDedup != 0 {
-		r.Fill(rec.dedup.Key[:])
-		r.Fill(rec.dedup.Content[:])
+		if rec.traits&traitSealedDedup == 0 {
+			readDigests(r, &rec.dedup)
+		}
 		rec.dedup.Until, rec.dedup.Inbound = codec.FromMillis(r.Number()), rec.traits&traitEventID != 0
 	}
 	if rec.traits&traitFormat2 != 0 {
@@ -236,6 +253,8 @@ func (rec *record) decodeJob(r *codec.Reader) {
 // keyID names the key that the record needs. It is zero for one in clear.
 func (rec *record) keyID() crypt.KeyID {
 	switch {
+	case rec.note.kind == noteSealed:
+		return crypt.KeyOf(rec.note.value)
 	case rec.note.kind == noteRow:
 		return rowKeyID(rec.note)
 	case rec.note.kind == noteResponse:
@@ -250,6 +269,12 @@ func (rec *record) keyID() crypt.KeyID {
 		return crypt.KeyOf((&codec.Reader{Rest: rec.content}).Field())
 	}
 	return crypt.KeyOf(rec.content)
+}
+
+// isUnder reports whether the record is as it would be written with these keys.
+func (rec *record) isUnder(keys *crypt.Keyring) bool {
+	hasPlainDigests := rec.traits&(traitDedup|traitSealedDedup) == traitDedup
+	return rec.keyID() == keys.Current() && (keys == nil || !hasPlainDigests)
 }
 
 // open decodes the content of a job or progress record, decrypting it into *buf if need be.
@@ -268,6 +293,9 @@ func (rec *record) open(keys *crypt.Keyring, buf *[]byte) error {
 	}
 	if rec.traits&traitFormat2 != 0 {
 		rec.attributes = r.Field()
+	}
+	if rec.traits&traitSealedDedup != 0 {
+		readDigests(&r, &rec.dedup)
 	}
 	return r.Finish()
 }

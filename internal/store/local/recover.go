@@ -132,6 +132,7 @@ func (r *recovery) decode(l *journal, at wal.Pos, payload []byte) (f finding, _ 
 		}
 		r.locked = append(r.locked, lockedRecord{l, sourceOf(at, &rec), err})
 	}
+	rec.note.open(r.Keys)
 	switch rec.note.kind {
 	case notePaused:
 		r.names[rec.note.key] = string(rec.note.value)

@@ -54,6 +54,8 @@ type Store struct {
 	wake    chan struct{}
 	batches sync.Pool
 
+	quotaLog store.QuotaLog
+
 	ctx        context.Context // ends at Close
 	stop       context.CancelFunc
 	background sync.WaitGroup // added to with mu held
@@ -80,6 +82,8 @@ type Store struct {
 	putting  map[job.Digest]chan struct{} // rows that a Put is changing
 	garbage  int64                        // bytes of the jobs removed since compaction was last called for
 	throttle throttle
+
+	endpointBytes int64 // of the rows of store.EndpointsTable, and of the growth that Puts are writing
 }
 
 var (
@@ -131,6 +135,11 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 	found.resume()
 	s.holdBackSpace()
 	s.Metrics.NewGauge("relay_wal_bytes", func() float64 { return float64(s.diskBytes()) })
+	s.Metrics.NewGauge("relay_storage_used_bytes", func() float64 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return float64(s.usedBytes())
+	})
 	s.Metrics.NewGauge("relay_storage_writable", func() float64 {
 		if s.trouble() != nil {
 			return 0
@@ -249,7 +258,7 @@ func unavailable(err error) error {
 	if err == nil {
 		return nil
 	}
-	for _, own := range []error{context.Canceled, context.DeadlineExceeded, job.ErrUnavailable, job.ErrNotFound, job.ErrConflict} {
+	for _, own := range []error{context.Canceled, context.DeadlineExceeded, job.ErrUnavailable, job.ErrNotFound, job.ErrConflict, job.ErrQuota} {
 		if errors.Is(err, own) {
 			return err
 		}

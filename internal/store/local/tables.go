@@ -25,6 +25,13 @@ func rowKey(r store.Row) job.Digest {
 	return key
 }
 
+var endpointsKey = rowKey(store.Row{Table: store.EndpointsTable})
+
+// isInTable reports whether a row's key begins as those of another row's table do.
+func isInTable(key, other job.Digest) bool {
+	return [tablePrefix]byte(key[:]) == [tablePrefix]byte(other[:])
+}
+
 // encodeRow makes a note whose value is the table, whether the rest is sealed, and
 // the rest: the key, the version and the value. A deleted row's note says nothing of it.
 func encodeRow(r store.Row, keys *crypt.Keyring) note {
@@ -86,7 +93,7 @@ func (s *Store) Watch(_ context.Context, table string, apply func(store.Row)) er
 	prefix := rowKey(store.Row{Table: table})
 	keyAt := map[wal.Pos]job.Digest{}
 	sweep(s, s.notes[noteRow], func(key job.Digest, ref noteRef) {
-		if [tablePrefix]byte(key[:]) == [tablePrefix]byte(prefix[:]) {
+		if isInTable(key, prefix) {
 			keyAt[ref.at] = key
 		}
 	})
@@ -115,6 +122,7 @@ func (s *Store) Watch(_ context.Context, table string, apply func(store.Row)) er
 
 // Put implements store.Tables. Puts of different rows share syncs.
 func (s *Store) Put(ctx context.Context, r store.Row) error {
+	maxBytes := r.MaxBytes
 	r = store.Row{Table: strings.Clone(r.Table), Key: strings.Clone(r.Key), Value: slices.Clone(r.Value), Version: r.Version}
 	return s.bounded(ctx, func() error {
 		key := rowKey(r)
@@ -130,7 +138,8 @@ func (s *Store) Put(ctx context.Context, r store.Row) error {
 		}
 		// By the clock, so that a row that is deleted and made again repeats no version.
 		r.Version = max(old.Version+1, uint64(time.Now().UnixNano()))
-		if err := s.writeNotes([]note{encodeRow(r, s.Keys)}, nil); err != nil {
+		if err := s.writeRow(encodeRow(r, s.Keys), maxBytes); err != nil {
+			s.reportQuota(err)
 			return err
 		}
 		s.watchMu.Lock()
@@ -140,6 +149,30 @@ func (s *Store) Put(ctx context.Context, r store.Row) error {
 		}
 		return nil
 	})
+}
+
+// writeRow counts what the row grows by while it is being written, so that Puts which
+// share a sync cannot count on the same room.
+func (s *Store) writeRow(n note, maxBytes int64) error {
+	if maxBytes == 0 {
+		return s.writeNotes([]note{n}, nil)
+	}
+	size := n.encode().Size()
+	s.mu.Lock()
+	growth := max(0, size-int64(s.notes[noteRow][n.key].at.Size))
+	if growth > 0 && s.usedBytes()+growth > maxBytes {
+		defer s.mu.Unlock()
+		return s.exceeded(job.Quota{TotalBytes: maxBytes}, job.TotalBytes, job.Holder{})
+	}
+	s.endpointBytes += growth
+	s.mu.Unlock()
+	err := s.writeNotes([]note{n}, func() { s.endpointBytes -= growth })
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.endpointBytes -= growth
+	}
+	return err
 }
 
 // lockRow waits until no other Put is changing the row.

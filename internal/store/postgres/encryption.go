@@ -21,10 +21,11 @@ import (
 //	jobs.folded_path, folded_error   nothing, so searches run in Go
 //	payloads.path                    null
 //	payloads.header                  the path and the header, sealed
-//	payloads.body                    the body, sealed
-//
-// So a relay of version 1 can still list such a job.
-type coder struct{ keys *crypt.Keyring }
+//	payloads.body                    the body, sealed; see also sharedBody
+type coder struct {
+	keys   *crypt.Keyring
+	secret crypt.DigestSecret // nil without keys
+}
 
 const keyIDSize = len(crypt.KeyID{})
 
@@ -104,7 +105,7 @@ const (
 
 // requireKeys fails, and changes nothing, if something is stored under a key that is not among keys.
 func requireKeys(ctx context.Context, conn *pgx.Conn, keys *crypt.Keyring) error {
-	c := coder{keys}
+	c := coder{keys: keys}
 	rows, _ := conn.Query(ctx, `SELECT id FROM encryption_keys WHERE id <> ALL ($1)`, c.keyIDs())
 	lacking, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 	for i := 0; err == nil && i < len(lacking); i++ {

@@ -1,10 +1,8 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
-	"maps"
-	"slices"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -14,6 +12,7 @@ import (
 
 // submission is one Enqueue and, once its batch has committed, the database's answer.
 type submission struct {
+	coder *coder
 	jobs  []*job.Job
 	rows  []row
 	quota job.Quota
@@ -23,10 +22,16 @@ type submission struct {
 }
 
 func (s *Store) newSubmission(jobs []*job.Job, quota job.Quota) (sub *submission, size int) {
-	sub = &submission{jobs: jobs, rows: make([]row, len(jobs)), quota: quota, receipts: make([]job.Receipt, len(jobs))}
+	return s.newSubmissionSharing(jobs, quota, job.ID{})
+}
+
+// newSubmissionSharing leaves the bodies out, unless bodyOf is zero: they are all that job's.
+func (s *Store) newSubmissionSharing(jobs []*job.Job, quota job.Quota, bodyOf job.ID) (sub *submission, size int) {
+	sub = &submission{coder: &s.coder, jobs: jobs, rows: make([]row, len(jobs)), quota: quota, receipts: make([]job.Receipt, len(jobs))}
 	for i, j := range jobs {
-		sub.rows[i], sub.receipts[i] = s.newJobRow(j), job.Receipt{ID: j.ID, Status: statusOnEntry(j)}
-		size += sizeOf(j)
+		at := placement{status: statusOnEntry(j), size: sizeOf(j), bodyOf: bodyOf}
+		sub.rows[i], sub.receipts[i] = s.jobRow(j, at), job.Receipt{ID: j.ID, Status: at.status}
+		size += at.size
 	}
 	return sub, size
 }
@@ -40,14 +45,28 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 	if len(jobs) == 0 {
 		return nil, nil
 	}
-	sub, size := s.newSubmission(jobs, quota)
-	if err := s.intake.do(ctx, sub, size); err != nil {
+	enqueue := s.enqueueWithOthers
+	if job.IsLargeFanOut(jobs) {
+		enqueue = s.enqueueFanOut
+	}
+	sub, err := enqueue(ctx, jobs, quota)
+	if err != nil {
 		return nil, err
 	}
-	if sub.refusal != nil {
-		return nil, sub.refusal
+	if sub.refusal == nil {
+		return sub.receipts, nil
 	}
-	return sub.receipts, nil
+	if exceeded, ok := errors.AsType[*job.QuotaError](sub.refusal); ok {
+		if err := s.explain(ctx, exceeded); err != nil {
+			return nil, err
+		}
+	}
+	return nil, sub.refusal
+}
+
+func (s *Store) enqueueWithOthers(ctx context.Context, jobs []*job.Job, quota job.Quota) (*submission, error) {
+	sub, size := s.newSubmission(jobs, quota)
+	return sub, s.intake.do(ctx, sub, size)
 }
 
 func (s *Store) enqueueAll(batch []*submission) error {
@@ -68,7 +87,8 @@ type verdict struct {
 }
 
 var limits = map[string]job.Limit{
-	"max_bytes": job.TotalBytes, "max_route_bytes": job.RouteBytes, "max_tenant_bytes": job.TenantBytes, "max_keys": job.DedupKeys,
+	"max_bytes": job.TotalBytes, "max_route_bytes": job.RouteBytes, "max_tenant_bytes": job.TenantBytes,
+	"last_tenth": job.LastTenth, "max_keys": job.DedupKeys,
 }
 
 // answer gives each submission its receipts or its refusal, and announces the new jobs.
@@ -86,7 +106,8 @@ func (s *Store) answer(in *intake, verdicts []verdict) error {
 		case "key_reused":
 			sub.refusal = &job.Refusal{Index: i, Err: job.ErrKeyReused}
 		default:
-			sub.refusal = &job.Refusal{Index: i, Err: sub.quota.Exceeded(limits[v.Verdict], sub.jobs[i].Route)}
+			holder := job.Holder{Route: sub.jobs[i].Route, Tenant: sub.jobs[i].Tenant}
+			sub.refusal = &job.Refusal{Index: i, Err: &job.QuotaError{Quota: sub.quota, Limit: limits[v.Verdict], Holder: holder}}
 		}
 	}
 	for _, from := range in.sources {
@@ -120,6 +141,7 @@ func newIntake(batch []*submission) *intake {
 	in, n := &intake{scopes: []row{}, scopePlaces: map[scope]int32{}}, 0
 	for _, sub := range batch {
 		n += len(sub.jobs)
+		in.keys.coder = *sub.coder
 		for _, j := range sub.jobs {
 			in.keys.add(j.ID, j.Dedup)
 		}
@@ -130,20 +152,21 @@ func newIntake(batch []*submission) *intake {
 		q := sub.quota
 		in.jobs = append(in.jobs, sub.rows...)
 		for i, j := range sub.jobs {
-			var keyAt, content, routeAt, tenantAt any
+			var keyAt, content, plainContent, routeAt, tenantAt any
 			if !j.Dedup.IsZero() {
-				keyAt, content = in.keys.holds[storedKey(j.Dedup)].place, uuid(j.Dedup.Content)
+				keyAt = in.keys.holds[plainKey(j.Dedup)].place
+				content, plainContent = uuid(sub.coder.digest(j.Dedup.Content)), sub.coder.formerDigest(j.Dedup.Content)
 			}
 			if q.RouteBytes > 0 {
 				routeAt = in.placeOf(scope{route: j.Route})
 			}
-			if q.TenantBytes > 0 {
+			if q.TenantBytes > 0 || q.TotalBytes > 0 {
 				tenantAt = in.placeOf(scope{j.Route, j.Tenant, true})
 			}
 			in.sources = append(in.sources, source{sub, i})
 			in.arrivals = append(in.arrivals, row{
-				int32(call + 1), int64(sizeOf(j)), orderDigestOf(j), keyAt, content, timeOrNull(j.Dedup.Until), j.Dedup.Inbound,
-				routeAt, tenantAt, numberOrNull(q.TotalBytes), numberOrNull(q.RouteBytes), numberOrNull(q.TenantBytes), numberOrNull(int64(q.DedupKeys)),
+				int32(call + 1), int64(sizeOf(j)), orderDigestOf(j), keyAt, content, plainContent, timeOrNull(j.Dedup.Until), j.Dedup.Inbound,
+				routeAt, tenantAt, numberOrNull(q.TotalBytes), numberOrNull(q.RouteBytes), numberOrNull(q.TenantBytes), numberOrNull(int64(q.MaxKeys())),
 			})
 		}
 	}
@@ -160,45 +183,4 @@ func (in *intake) placeOf(sc scope) int32 {
 		in.scopePlaces[sc] = int32(len(in.scopes))
 	}
 	return in.scopePlaces[sc]
-}
-
-// keySet makes the argument of take_keys: each dedup key once, with the first job that has it.
-type keySet struct {
-	holds map[job.Digest]*hold
-	rows  []row // set by sort
-}
-
-type hold struct {
-	job.Dedup
-	holder job.ID
-	place  int32 // in rows, from 1
-}
-
-func (k *keySet) add(holder job.ID, d job.Dedup) {
-	if d.IsZero() {
-		return
-	}
-	if k.holds == nil {
-		k.holds = map[job.Digest]*hold{}
-	}
-	if d.Key = storedKey(d); k.holds[d.Key] == nil {
-		k.holds[d.Key] = &hold{Dedup: d, holder: holder}
-	}
-}
-
-// sort puts the keys in the order of their locks: the app's, and then the inbound ones.
-func (k *keySet) sort() {
-	sorted := slices.SortedFunc(maps.Values(k.holds), func(a, b *hold) int {
-		switch {
-		case a.Inbound == b.Inbound:
-			return bytes.Compare(a.Key[:], b.Key[:])
-		case a.Inbound:
-			return 1
-		}
-		return -1
-	})
-	k.rows = make([]row, len(sorted))
-	for i, h := range sorted {
-		k.rows[i], h.place = row{uuid(h.Key), uuid(h.Content), h.Until, h.holder.String(), h.Inbound}, int32(i+1)
-	}
 }

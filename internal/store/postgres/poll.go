@@ -54,7 +54,7 @@ func (s *Store) pollOrReconnect() error {
 }
 
 const pollQuery = `
-	SELECT ARRAY(SELECT route FROM paused_routes), needs_sweep($3), (SELECT min(seq) FROM outbox) IS NOT NULL,
+	SELECT ARRAY(SELECT route FROM paused_routes), (SELECT bytes FROM usage), needs_sweep($3), (SELECT min(seq) FROM outbox) IS NOT NULL,
 		EXISTS (SELECT FROM unnest($1::bytea[], $2::bigint[]) w (name, heard)
 		        WHERE heard < (SELECT version FROM records WHERE name = w.name ORDER BY version DESC LIMIT 1))`
 
@@ -63,6 +63,7 @@ func (s *Store) pollOnce() error {
 	defer cancel()
 	var (
 		batch                       pgx.Batch
+		usedBytes                   int64
 		paused                      []string
 		canSweep, hasOutbox, hasNew bool
 	)
@@ -72,11 +73,14 @@ func (s *Store) pollOnce() error {
 		batch.Queue(registerKey, s.currentKey())
 	}
 	names, heard := positionsOf(s.watchers.list())
-	batch.Queue(pollQuery, names, heard, s.opts.HistoryEntries).QueryRow(func(r pgx.Row) error { return r.Scan(&paused, &canSweep, &hasOutbox, &hasNew) })
+	batch.Queue(pollQuery, names, heard, s.opts.HistoryEntries).QueryRow(func(r pgx.Row) error {
+		return r.Scan(&paused, &usedBytes, &canSweep, &hasOutbox, &hasNew)
+	})
 	found := s.due.queueSearch(&batch, commitSlack+pollEvery)
 	if err := s.polling.SendBatch(ctx, &batch).Close(); err != nil {
 		return err
 	}
+	s.usedBytes.Store(usedBytes)
 	s.due.setPaused(paused)
 	s.due.take(found)
 	for c, isWanted := range map[chan struct{}]bool{s.sweepWanted: canSweep, s.outboxWanted: hasOutbox, s.refreshWanted: hasNew} {

@@ -30,6 +30,7 @@ type placement struct {
 	status    job.Status
 	size      int
 	keptUntil time.Time
+	bodyOf    job.ID // if not zero, the row has no body, and will get a copy of that job's
 }
 
 // newJobRow returns a job that enters the queue or the DLQ as a job_row. It points into j.
@@ -42,9 +43,14 @@ func (c coder) jobRow(j *job.Job, at placement) row {
 	path, header, body := []byte(j.Path), []byte(j.Header), j.Body
 	maskedPath, foldedPath := []byte(masked), fold(masked)
 	attributes := codec.AppendField(nil, "")
+	switch {
+	case !at.bodyOf.IsZero():
+		body = nil
+	case c.keys != nil:
+		body = c.seal(body, id, "body")
+	}
 	if c.keys != nil {
-		header = c.seal(append(codec.AppendField(nil, j.Path), header...), id, "header")
-		path, body = nil, c.seal(body, id, "body")
+		path, header = nil, c.seal(append(codec.AppendField(nil, j.Path), header...), id, headerPart(at.bodyOf))
 		attributes, maskedPath, foldedPath = codec.AppendField(nil, masked), []byte{}, []byte{}
 	}
 	boxed := j.Attributes
@@ -52,7 +58,7 @@ func (c coder) jobRow(j *job.Job, at placement) row {
 	attributes = c.box(codec.AppendAttributes(attributes, &boxed), id, "attributes")
 	var dedupKey any
 	if !j.Dedup.IsZero() {
-		dedupKey = uuid(storedKey(j.Dedup))
+		dedupKey = uuid(c.digest(plainKey(j.Dedup)))
 	}
 	return c.appendProgress(append(make(row, 0, 34),
 		id, asText(j.Route), []byte(j.Tenant), asText(j.Endpoint), string(j.Mode), string(at.status), int64(at.size), j.ID.Time(),
@@ -106,14 +112,6 @@ func statusOnEntry(j *job.Job) job.Status {
 		return job.Retrying
 	}
 	return job.Queued
-}
-
-// storedKey keeps the id of a vendor's event from ever being taken for an app's key.
-func storedKey(d job.Dedup) job.Digest {
-	if d.Inbound {
-		return job.DigestOf([]byte("inbound"), d.Key[:])
-	}
-	return d.Key
 }
 
 // orderDigestOf returns the column "lane".
@@ -232,9 +230,15 @@ func (c coder) decode(j *job.Job, e *encoded) (err error) {
 		e.attempts = unbox(e.sealedAttempts, "attempts")
 	}
 	if isSealed(e.attributes) && e.header != nil {
-		head := codec.Reader{Rest: unbox(e.header, "header")}
+		sealedFor, body := splitBody(e.body)
+		head := codec.Reader{Rest: unbox(e.header, headerPart(sealedFor))}
 		e.path = head.Field()
-		e.header, e.body = head.Rest, unbox(e.body, "body")
+		e.header = head.Rest
+		if sealedFor.IsZero() {
+			e.body = unbox(body, "body")
+		} else if err == nil {
+			e.body, err = c.open(body, sealedFor.String(), "body")
+		}
 	}
 	if err != nil {
 		return err

@@ -1,6 +1,6 @@
 // Package postgres is the store that a fleet of relays shares, on PostgreSQL.
 //
-// The rules live in the database, as the functions under schema/: each change
+// The rules live in the database, as the functions under functions/: each change
 // is one call, which takes its locks and commits with no help from the relay.
 // This package batches the calls, keeps its leases alive, finds out which
 // partitions have due jobs, and fails fast while the database is away.
@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"relay/internal/crypt"
+	"relay/internal/job"
 	"relay/internal/store"
 )
 
@@ -40,11 +42,13 @@ type Store struct {
 	pools
 	coder
 
-	intake    *batcher[*submission]
-	outcomes  *batcher[*settlement]
-	puts      *batcher[*put]
-	refreshes *batcher[struct{}]
-	searches  chan struct{} // holds a token for each search under way
+	intake     *batcher[*submission]
+	outcomes   *batcher[*settlement]
+	puts       *batcher[*put]
+	refreshes  *batcher[struct{}]
+	refusals   *batcher[*job.QuotaError]
+	fanningOut chan struct{} // holds a token while a large fan-out is being stored
+	searches   chan struct{} // holds a token for each search under way
 
 	leases   leases
 	due      *dueSet
@@ -58,6 +62,8 @@ type Store struct {
 	outage     atomic.Pointer[error] // set while calls fail fast
 	refusing   atomic.Bool           // the latest enqueue failed, as on a full disk, and no outage has ended since
 	complaints rate.Sometimes
+	quotaLog   store.QuotaLog
+	usedBytes  atomic.Int64 // as of the latest poll
 
 	life    context.Context // ends at Close
 	stop    context.CancelFunc
@@ -81,7 +87,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 
 	s := &Store{
-		opts: o, sender: rand.Text(), coder: coder{o.Keys}, searches: make(chan struct{}, browseConns-1),
+		opts: o, sender: rand.Text(), coder: coder{keys: o.Keys}, fanningOut: make(chan struct{}, 1), searches: make(chan struct{}, browseConns-1),
 		leases: leases{held: map[lease]*cohort{}}, due: newDueSet(), waiters: waiters{changed: newSignal()},
 		sweepWanted: newSignal(), refreshWanted: newSignal(), outboxWanted: newSignal(),
 	}
@@ -91,6 +97,12 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		s.stop()
 		return nil, err
 	}
+	if o.Keys != nil {
+		if err := s.loadSecret(ctx); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	s.refusals = startBatcher(s, s.explainAll, nil)
 	s.intake = startBatcher(s, s.enqueueAll, nil)
 	s.outcomes = startBatcher(s, s.settleAll, lingerForCohort)
 	s.puts = startBatcher(s, s.putAll, nil)
@@ -99,6 +111,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		s.running.Go(loop)
 	}
 	if o.Metrics != nil {
+		o.Metrics.GetOrCreateGauge("relay_storage_used_bytes", func() float64 { return float64(s.usedBytes.Load()) })
 		o.Metrics.GetOrCreateGauge("relay_storage_writable", func() float64 {
 			if s.outage.Load() != nil || s.refusing.Load() {
 				return 0

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"relay/internal/job"
 	"relay/internal/store"
@@ -122,7 +123,8 @@ func (s *Store) watchTables() {
 // put is one Put and, once its batch has committed, the database's answer.
 type put struct {
 	row       row
-	isWritten bool
+	maxBytes  int64
+	isWritten pgtype.Bool // null if it would pass maxBytes
 }
 
 func (c coder) recordRow(r store.Row) row {
@@ -135,22 +137,26 @@ func (c coder) recordRow(r store.Row) row {
 
 // Put implements store.Tables.
 func (s *Store) Put(ctx context.Context, r store.Row) error {
-	p := &put{row: s.recordRow(r)}
+	p := &put{row: s.recordRow(r), maxBytes: r.MaxBytes}
 	if err := s.puts.do(ctx, p, len(r.Value)); err != nil {
 		return err
 	}
-	if !p.isWritten {
+	if !p.isWritten.Valid {
+		exceeded := &job.QuotaError{Quota: job.Quota{TotalBytes: r.MaxBytes}}
+		return cmp.Or(s.explain(ctx, exceeded), error(exceeded))
+	}
+	if !p.isWritten.Bool {
 		return job.ErrConflict
 	}
 	return nil
 }
 
 func (s *Store) putAll(batch []*put) error {
-	rows := make([]row, len(batch))
+	rows, bounds := make([]row, len(batch)), make([]int64, len(batch))
 	for i, p := range batch {
-		rows[i] = p.row
+		rows[i], bounds[i] = p.row, p.maxBytes
 	}
-	written, err := collect(s.life, s, s.work, "write tables", pgx.RowTo[bool], `SELECT unnest(put_records($1))`, rows)
+	written, err := collect(s.life, s, s.work, "write tables", pgx.RowTo[pgtype.Bool], `SELECT unnest(put_records($1, $2))`, rows, bounds)
 	if err != nil {
 		return err
 	}

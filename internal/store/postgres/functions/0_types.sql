@@ -4,7 +4,7 @@
 -- Each change is one call, and so one round trip and one transaction: a relay that freezes holds no lock.
 --
 -- No two calls can deadlock, because each waits for locks only in this order: the outbox, the quotas,
--- order keys by number, jobs by id, dedup keys by key, inbound keys by key. A blocked job is locked
+-- order keys by number, jobs by id, dedup keys by key. A blocked job is locked
 -- only by the holder of its order key. All else uses SKIP LOCKED.
 --
 -- A type whose name ends in _row is an argument. The Go code lists its fields in the same order.
@@ -18,7 +18,9 @@ CREATE TYPE job_row AS (
     death_cause bytea, folded_error bytea
 );
 
-CREATE TYPE key_row AS (key uuid, content uuid, until timestamptz, holder text, inbound boolean);
+-- With encryption, digests are keyed. A field that begins with plain_ then has the digest as it
+-- was stored before, which is looked for and never written. Without encryption it is null.
+CREATE TYPE key_row AS (key uuid, content uuid, until timestamptz, holder text, inbound boolean, plain_key uuid);
 
 CREATE TYPE response_row AS (id text, size bigint, status integer, truncated boolean, header bytea, body bytea);
 

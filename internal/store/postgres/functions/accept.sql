@@ -5,7 +5,7 @@ CREATE TYPE scope_row AS (route text, tenant bytea);
 
 -- The fields that end in _at are places in other arguments, from 1.
 CREATE TYPE arrival_row AS (
-    call integer, size bigint, lane uuid, key_at integer, content uuid, until timestamptz, inbound boolean,
+    call integer, size bigint, lane uuid, key_at integer, content uuid, plain_content uuid, until timestamptz, inbound boolean,
     route_at integer, tenant_at integer, max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
 );
 
@@ -30,6 +30,7 @@ CREATE TYPE intake_state AS (call integer, place integer, owners integer[], byte
 CREATE FUNCTION accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[])
 RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
+    any_content CONSTANT uuid := '00000000-0000-0000-0000-000000000000';
     a       arrival_row;
     k       key_row;
     asked   record;
@@ -40,23 +41,30 @@ DECLARE
     i       integer := 1;
     -- What the jobs accepted so far have used up, and the same as it was when the present call began.
     owners  integer[] := '{}'; -- for each key: the place of its holder, 0 if it is free, -1 if a stored job holds it
-    bytes   bigint[];          -- for each scope
+    bytes   bigint[];          -- for each scope; null if no limit can depend on it
     before  intake_state := ROW(0, 0, NULL, NULL, 0, 0);
     refused integer;           -- the latest call that was refused
 BEGIN
-    SELECT sum(size)::bigint AS bytes, least(min(max_bytes), min(max_route_bytes), min(max_tenant_bytes)) AS max_bytes,
+    SELECT sum(size)::bigint AS bytes, least(min(max_bytes - max_bytes / 10), min(max_route_bytes), min(max_tenant_bytes)) AS max_bytes,
         min(max_keys) FILTER (WHERE key_at IS NOT NULL AND NOT inbound) AS max_keys, min(max_keys) FILTER (WHERE inbound) AS max_inbound,
-        count(key_at) AS keyed, coalesce(array_agg(lane) FILTER (WHERE lane IS NOT NULL), '{}') AS lanes
+        count(key_at) AS keyed, coalesce(array_agg(lane) FILTER (WHERE lane IS NOT NULL), '{}') AS lanes,
+        min(max_bytes - max_bytes / 10) AS nine_tenths, bool_or(coalesce(max_route_bytes, max_tenant_bytes) IS NOT NULL) AS has_scoped_limit,
+        CASE WHEN cardinality(keys) > 0 AND (keys[1]).plain_key IS NULL
+            THEN EXISTS (SELECT FROM records WHERE key = 'digests' AND name = 'secrets') END AS lacks_secret
     INTO asked FROM unnest(arrivals);
+    IF asked.lacks_secret THEN
+        RAISE 'this relay cannot check idempotency keys, since another has turned on storage.encryption_keys; restart it with the same keys';
+    END IF;
 
     -- Batches in flight cannot see each other. Far from a quota that does not
-    -- matter; near one they take turns, and read again.
+    -- matter; near one they take turns, and read again. So do those that are large.
     SELECT u.bytes, u.keys INTO used FROM usage u;
-    IF asked.max_bytes - used.bytes - asked.bytes < 256 << 20 OR asked.max_keys - used.keys - cardinality(keys) < 65536 THEN
+    IF asked.max_bytes - used.bytes - asked.bytes < 256 << 20 OR asked.max_keys - used.keys - cardinality(keys) < 65536
+        OR asked.bytes > 32 << 20 THEN
         PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -2);
         SELECT u.bytes, u.keys INTO used FROM usage u;
     END IF;
-    IF cardinality(scopes) > 0 THEN
+    IF asked.has_scoped_limit OR used.bytes + asked.bytes > asked.nine_tenths THEN
         bytes := bytes_in(scopes);
     END IF;
     IF cardinality(asked.lanes) > 0 THEN
@@ -66,8 +74,7 @@ BEGIN
         taken := take_keys(keys);
     END IF;
     -- With no duplicate and room for all, there is nothing to decide job by job.
-    IF coalesce(cardinality(taken), 0) = asked.keyed AND cardinality(scopes) = 0
-        AND (used.bytes + asked.bytes > asked.max_bytes OR used.keys + asked.keyed > asked.max_keys) IS NOT TRUE THEN
+    IF coalesce(cardinality(taken), 0) = asked.keyed AND bytes IS NULL AND (used.keys + asked.keyed > asked.max_keys) IS NOT TRUE THEN
         PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes), bound_inbound_keys(asked.max_inbound);
         RETURN;
     END IF;
@@ -77,8 +84,8 @@ BEGIN
             i := i + 1;
         ELSE
             owners := array_append(owners, -1);
-            SELECT content, holder INTO k.content, k.holder FROM dedup_keys WHERE key = k.key
-            UNION ALL SELECT content, holder FROM inbound_keys WHERE key = k.key;
+            SELECT content, holder INTO STRICT k.content, k.holder FROM dedup_keys WHERE key = ANY (ARRAY[k.key, k.plain_key])
+            ORDER BY k.plain_key IS NOT NULL AND is_held(key) DESC LIMIT 1;
             held[cardinality(owners)] := k;
         END IF;
     END LOOP;
@@ -101,22 +108,24 @@ BEGIN
         ELSIF i < 0 THEN
             holder_id := (held[a.key_at]).holder;
             holder_status := coalesce((SELECT status FROM jobs WHERE id = holder_id), 'delivered');
-            verdict := CASE WHEN a.inbound OR a.content = (held[a.key_at]).content THEN 'duplicate' ELSE 'key_reused' END;
+            verdict := CASE WHEN a.inbound OR (held[a.key_at]).content IN (a.content, a.plain_content, any_content)
+                THEN 'duplicate' ELSE 'key_reused' END;
         ELSE
             verdict := CASE
                 WHEN used.bytes + a.size > a.max_bytes THEN 'max_bytes'
                 WHEN bytes[a.route_at] + a.size > a.max_route_bytes THEN 'max_route_bytes'
                 WHEN bytes[a.tenant_at] + a.size > a.max_tenant_bytes THEN 'max_tenant_bytes'
+                WHEN used.bytes + a.size > a.max_bytes - a.max_bytes / 10 AND bytes[a.tenant_at] + a.size >= a.max_bytes / 100 THEN 'last_tenth'
                 WHEN a.key_at IS NOT NULL AND NOT a.inbound AND used.keys >= a.max_keys THEN 'max_keys'
             END;
         END IF;
 
         IF verdict IS NULL THEN
             used.bytes := used.bytes + a.size;
-            IF a.route_at IS NOT NULL THEN
+            IF bytes[a.route_at] IS NOT NULL THEN
                 bytes[a.route_at] := bytes[a.route_at] + a.size;
             END IF;
-            IF a.tenant_at IS NOT NULL THEN
+            IF bytes[a.tenant_at] IS NOT NULL THEN
                 bytes[a.tenant_at] := bytes[a.tenant_at] + a.size;
             END IF;
             IF a.key_at IS NOT NULL THEN
@@ -144,10 +153,22 @@ BEGIN
             PERFORM free_keys(ARRAY[k.key], ARRAY[k.holder]);
             IF owners[i] > 0 THEN
                 a := arrivals[owners[i]];
-                PERFORM take_keys(ARRAY[ROW(k.key, a.content, a.until, (batch[owners[i]]).id, a.inbound)::key_row]);
+                PERFORM take_keys(ARRAY[ROW(k.key, a.content, a.until, (batch[owners[i]]).id, a.inbound, k.plain_key)::key_row]);
             END IF;
         END LOOP;
     END IF;
-    PERFORM bound_inbound_keys(asked.max_inbound);
-    PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes);
+    PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes), bound_inbound_keys(asked.max_inbound);
+END $$;
+
+-- Is accept for the jobs of one call, which all have the given body and come without it.
+CREATE FUNCTION accept_fan_out(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], shared bytea)
+RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
+DECLARE
+    ids text[];
+BEGIN
+    RETURN QUERY SELECT * FROM accept(batch, arrivals, keys, scopes);
+    ids := ARRAY(SELECT id FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))));
+    -- The others are copied from the first, so that the body is compressed only once.
+    UPDATE payloads SET body = shared WHERE id = ids[1];
+    UPDATE payloads SET body = (SELECT body FROM payloads WHERE id = ids[1]) WHERE id = ANY (ids[2:]);
 END $$;

@@ -54,7 +54,7 @@ BEGIN
     PERFORM lock_lanes(lanes);
     PERFORM take_keys(ARRAY(
         SELECT k FROM unnest(keys) k
-        WHERE until > now() AND coalesce((SELECT status FROM jobs WHERE id = k.holder), '') NOT IN ('cancelled', 'discarded')));
+        WHERE coalesce((SELECT status FROM jobs WHERE id = k.holder), '') NOT IN ('cancelled', 'discarded')));
     skip := ARRAY(SELECT (SELECT seq FROM jobs WHERE id = b.id) IS NOT NULL FROM unnest(batch) b);
     PERFORM store_response(r) FROM unnest(kept) r WHERE (SELECT seq FROM jobs WHERE id = r.id) IS NULL;
     PERFORM tally('kept', count(kept_until)) FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];

@@ -1,67 +1,95 @@
--- Dedup keys, and the ids of vendors' events.
+-- Dedup keys, and the ids of vendors' events. A key is held within its window, and after
+-- that while its job waits or is in flight. Only within its window does it count.
 
--- Locks the keys, waiting for any rival's commit, and gives those that are free or
--- expired to the holders named. It returns those, in the order given. The keys are
--- distinct, and sorted in the order of their locks, with those of vendors last.
+CREATE FUNCTION is_held(wanted uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT kind <> 'lapsed_key' AND until > now() OR (SELECT status FROM jobs WHERE id = holder) IN ('queued', 'retrying', 'delivering')
+        FROM dedup_keys WHERE key = wanted), false);
+END $$;
+
+-- Adds the keys that have no row and returns them. It locks the rows of the others,
+-- waiting for any rival's commit.
+CREATE FUNCTION add_keys(keys key_row[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
+DECLARE
+    taken uuid[];
+BEGIN
+    WITH added AS (
+        INSERT INTO dedup_keys AS k
+        SELECT key, content, until, holder, CASE WHEN inbound THEN 'inbound_key' ELSE 'dedup_key' END FROM unnest(keys)
+        WHERE plain_key IS NULL OR NOT is_held(plain_key)
+        ON CONFLICT (key) DO UPDATE SET holder = k.holder WHERE false
+        RETURNING k.key, k.kind),
+    tallied AS (
+        INSERT INTO tallies AS t SELECT pg_backend_pid(), '', kind, false, count(*), 0 FROM added GROUP BY kind
+        ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count)
+    SELECT coalesce(array_agg(key ORDER BY key), '{}') INTO taken FROM added;
+    RETURN taken;
+END $$;
+
+-- The caller has locked the keys.
+CREATE FUNCTION delete_keys(keys uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH deleted AS (DELETE FROM dedup_keys WHERE key = ANY (keys) RETURNING kind)
+    INSERT INTO tallies AS t SELECT pg_backend_pid(), '', kind, false, -count(*), 0 FROM deleted GROUP BY kind
+    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count;
+END $$;
+
+-- Locks the keys, and gives those that no job holds to the holders named. It returns
+-- those, in the order given. The keys are distinct, and sorted in the order of their locks.
 CREATE FUNCTION take_keys(keys key_row[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
-    own     uuid[];
-    vendors uuid[];
-    added   bigint;
+    taken uuid[] := add_keys(keys);
+    stale key_row[];
 BEGIN
-    IF NOT (keys[1]).inbound THEN
-        WITH taken AS (
-            INSERT INTO dedup_keys AS k SELECT key, content, until, holder FROM unnest(keys) WHERE NOT inbound
-            ON CONFLICT (key) DO UPDATE SET content = excluded.content, until = excluded.until, holder = excluded.holder
-            WHERE k.until <= now()
-            RETURNING k.key, k.xmax = 0 AS is_new)
-        SELECT array_agg(key ORDER BY key), count(*) FILTER (WHERE is_new) INTO own, added FROM taken;
-        PERFORM tally('dedup_key', added);
+    IF cardinality(taken) = cardinality(keys) THEN
+        RETURN taken;
     END IF;
-    IF (keys[cardinality(keys)]).inbound THEN
-        WITH taken AS (
-            INSERT INTO inbound_keys AS k SELECT key, content, until, holder FROM unnest(keys) WHERE inbound
-            ON CONFLICT (key) DO UPDATE SET content = excluded.content, until = excluded.until, holder = excluded.holder
-            WHERE k.until <= now()
-            RETURNING k.key, k.xmax = 0 AS is_new)
-        SELECT array_agg(key ORDER BY key), count(*) FILTER (WHERE is_new) INTO vendors, added FROM taken;
-        PERFORM tally('inbound_key', added);
+    stale := ARRAY(
+        SELECT k FROM unnest(keys) k
+        WHERE key NOT IN (SELECT unnest(taken)) AND NOT is_held(key) AND (plain_key IS NULL OR NOT is_held(plain_key)));
+    IF cardinality(stale) = 0 THEN
+        RETURN taken;
     END IF;
-    RETURN own || vendors;
+    PERFORM delete_keys(ARRAY(SELECT key FROM unnest(stale)));
+    taken := taken || add_keys(stale);
+    RETURN ARRAY(SELECT unnest(taken) ORDER BY 1);
 END $$;
 
 -- Deletes those of the keys that the given jobs hold.
 CREATE FUNCTION free_keys(keys uuid[], holders text[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    own     bigint;
-    vendors bigint;
 BEGIN
-    DELETE FROM dedup_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM dedup_keys WHERE key = ANY (keys) AND holder = ANY (holders) ORDER BY key FOR UPDATE));
-    GET DIAGNOSTICS own = ROW_COUNT;
-    DELETE FROM inbound_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM inbound_keys WHERE key = ANY (keys) AND holder = ANY (holders) ORDER BY key FOR UPDATE));
-    GET DIAGNOSTICS vendors = ROW_COUNT;
-    PERFORM tally('dedup_key', -own), tally('inbound_key', -vendors);
+    PERFORM delete_keys(ARRAY(SELECT key FROM dedup_keys WHERE key = ANY (keys) AND holder = ANY (holders) ORDER BY key FOR UPDATE));
 END $$;
 
--- Deletes up to n of the inbound keys that expire by the given time, soonest first.
-CREATE FUNCTION forget_inbound_keys(n bigint, expiring_by timestamptz) RETURNS bigint LANGUAGE plpgsql AS $$
+-- Ends the windows of up to n keys of one kind that expire by the given time, soonest
+-- first, and counts them. The key of a job that may yet be delivered stays, lapsed. So
+-- that no settlement has to delete it, the sweep looks again when the job is twice as old.
+CREATE FUNCTION lapse_keys(of_kind text, n bigint, expiring_by timestamptz) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    freed bigint;
+    ended   uuid[];
+    staying uuid[];
+    total   bigint;
 BEGIN
-    DELETE FROM inbound_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM inbound_keys WHERE until <= expiring_by ORDER BY until LIMIT n FOR UPDATE SKIP LOCKED));
-    GET DIAGNOSTICS freed = ROW_COUNT;
-    PERFORM tally('inbound_key', -freed);
-    RETURN freed;
+    SELECT array_agg(key) FILTER (WHERE stays IS NOT TRUE), array_agg(key) FILTER (WHERE stays), count(*) INTO ended, staying, total FROM (
+        SELECT key, (SELECT status FROM jobs WHERE id = holder) IN ('queued', 'retrying', 'delivering', 'dlq') AS stays FROM dedup_keys
+        WHERE kind = of_kind AND until <= expiring_by ORDER BY until LIMIT n FOR UPDATE SKIP LOCKED) k;
+    IF ended IS NOT NULL THEN
+        PERFORM delete_keys(ended);
+    END IF;
+    IF staying IS NOT NULL THEN
+        UPDATE dedup_keys SET kind = 'lapsed_key', until = now() + greatest('1 hour', now() - (SELECT created_at FROM jobs WHERE id = holder))
+        WHERE key = ANY (staying);
+        PERFORM tally(of_kind, -cardinality(staying)), tally('lapsed_key', cardinality(staying));
+    END IF;
+    RETURN total;
 END $$;
 
--- Forgets the oldest ids of vendors' events, past the bound if there is one.
+-- Ends the windows of the oldest ids of vendors' events, past the bound if there is one.
 CREATE FUNCTION bound_inbound_keys(bound bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF bound IS NOT NULL THEN
-        PERFORM forget_inbound_keys(least(sum(count) - bound, 20000)::bigint, 'infinity')
+        PERFORM lapse_keys('inbound_key', least(sum(count) - bound, 20000)::bigint, 'infinity')
         FROM tallies WHERE status = 'inbound_key' HAVING sum(count) > bound;
     END IF;
 END $$;

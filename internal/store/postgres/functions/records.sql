@@ -5,13 +5,26 @@ CREATE TYPE record_row AS (name bytea, key bytea, version bigint, value bytea);
 -- Writes each record whose version is still the one given, 0 for none, and says which
 -- it wrote. The lock makes versions commit in order, so a reader that has seen one
 -- has seen all before it.
-CREATE FUNCTION put_records(batch record_row[]) RETURNS boolean[] LANGUAGE plpgsql AS $$
+--
+-- The answer is null for a record that would grow past its element of max_bytes.
+CREATE FUNCTION put_records(batch record_row[], max_bytes bigint[] DEFAULT '{}') RETURNS boolean[] LANGUAGE plpgsql AS $$
 DECLARE
     r       record_row;
     written boolean[] := '{}';
+    growth  bigint;
+    bound   bigint;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
     FOREACH r IN ARRAY batch LOOP
+        bound := max_bytes[cardinality(written) + 1];
+        IF bound > 0 THEN
+            growth := record_bytes(r.name, r.key, r.value) - coalesce((
+                SELECT record_bytes(name, key, value) FROM (SELECT * FROM records WHERE key = r.key OFFSET 0) k WHERE name = r.name), 0);
+            IF growth > 0 AND (SELECT bytes FROM usage) + growth > bound THEN
+                written := array_append(written, NULL);
+                CONTINUE;
+            END IF;
+        END IF;
         INSERT INTO records SELECT r.name, r.key, nextval('turns'), r.value, CASE WHEN r.value IS NULL THEN now() + interval '30 days' END
         WHERE r.version = coalesce((
             SELECT version FROM (SELECT * FROM records WHERE key = r.key OFFSET 0) k WHERE name = r.name AND value IS NOT NULL), 0)

@@ -15,7 +15,7 @@ BEGIN
         OR excess_history(history_entries) > 0
         OR coalesce(now() >= least(
             (SELECT min(lease_until) FROM jobs), (SELECT min(kept_until) FROM jobs),
-            (SELECT min(until) FROM dedup_keys), (SELECT min(until) FROM inbound_keys)), false);
+            (SELECT min((SELECT min(until) FROM dedup_keys WHERE kind = k)) FROM unnest('{dedup_key,inbound_key,lapsed_key}'::text[]) k)), false);
 END $$;
 
 -- Ends the kept jobs whose time is over: up to n, and about 64 MiB. It says whether more are left.
@@ -64,11 +64,7 @@ BEGIN
             ORDER BY seq LIMIT least(excess, step) FOR UPDATE SKIP LOCKED));
     END IF;
 
-    DELETE FROM dedup_keys WHERE key = ANY (ARRAY(
-        SELECT key FROM dedup_keys WHERE until <= now() ORDER BY until LIMIT step FOR UPDATE SKIP LOCKED));
-    GET DIAGNOSTICS freed = ROW_COUNT;
-    PERFORM tally('dedup_key', -freed);
-    freed := greatest(freed, forget_inbound_keys(step, now()));
+    SELECT max(lapse_keys(kind, step, now())) INTO freed FROM unnest('{dedup_key,inbound_key,lapsed_key}'::text[]) kind;
 
     -- The folds come last, because a writer whose row is folded waits for this commit.
     more := fold_backlogs(step) = step OR more OR excess > step OR freed = step OR coalesce(cardinality(expired), 0) = step;

@@ -4,13 +4,19 @@ CREATE VIEW usage AS
 SELECT coalesce(sum(bytes), 0)::bigint AS bytes, coalesce(sum(count) FILTER (WHERE status = 'dedup_key'), 0)::bigint AS keys
 FROM tallies;
 
+-- The tallies of jobs in the form of backlogs, each route's as if it had one partition.
+CREATE VIEW route_parts AS
+SELECT route, ''::bytea AS tenant, ''::text COLLATE "C" AS endpoint, count * (status IN ('queued', 'retrying', 'delivering'))::integer AS pending,
+    count * (status = 'dlq')::integer AS dead, bytes,
+    bytes * (status = 'dlq')::integer AS dead_bytes, bytes * (status = 'delivered')::integer AS kept_bytes
+FROM tallies WHERE route <> '';
+
 CREATE VIEW backlog_parts AS
 SELECT * FROM backlogs
-UNION ALL SELECT route, tenant, endpoint, pending, dead, bytes FROM backlog_changes
-UNION ALL SELECT route, ''::bytea, ''::text COLLATE "C", count * (status IN ('queued', 'retrying', 'delivering'))::integer,
-    count * (status = 'dlq')::integer, bytes FROM tallies;
+UNION ALL SELECT route, tenant, endpoint, pending, dead, bytes, dead_bytes, kept_bytes FROM backlog_changes
+UNION ALL SELECT * FROM route_parts;
 
--- Counts what the triggers do not: 'dedup_key', 'inbound_key' and 'kept'.
+-- Counts what the triggers do not: the kinds of key, and 'kept'.
 CREATE FUNCTION tally(what text, n bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF n <> 0 THEN
@@ -21,17 +27,19 @@ END $$;
 
 -- What n such jobs add to their partition's totals.
 CREATE FUNCTION share_of(route text, tenant bytea, endpoint text, status text, size bigint, n integer) RETURNS backlogs LANGUAGE sql IMMUTABLE
-AS $$ SELECT ROW(route, tenant, endpoint, n * (status IN ('queued', 'retrying', 'delivering'))::integer, n * (status = 'dlq')::integer, n * size)::backlogs $$;
+AS $$ SELECT ROW(route, tenant, endpoint, n * (status IN ('queued', 'retrying', 'delivering'))::integer, n * (status = 'dlq')::integer,
+    n * size, n * size * (status = 'dlq')::integer, n * size * (status = 'delivered')::integer)::backlogs $$;
 
 CREATE FUNCTION tally_backlogs(moves backlogs[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO backlog_changes AS b
-    SELECT m.route, p.tenant, p.endpoint, sum(n * pending), sum(n * dead), sum(n * bytes), pg_backend_pid()
+    SELECT m.route, p.tenant, p.endpoint, sum(n * pending), sum(n * dead), sum(n * bytes), pg_backend_pid(), sum(n * dead_bytes), sum(n * kept_bytes)
     FROM unnest(moves) m, LATERAL (VALUES (m.tenant, m.endpoint, 1), ('', '', -1)) p (tenant, endpoint, n)
     GROUP BY m.route, p.tenant, p.endpoint
-    HAVING (sum(n * pending), sum(n * dead), sum(n * bytes)) <> (0, 0, 0)
+    HAVING (sum(n * pending), sum(n * dead), sum(n * bytes), sum(n * dead_bytes), sum(n * kept_bytes)) <> (0, 0, 0, 0, 0)
     ON CONFLICT ON CONSTRAINT backlog_changes_pkey DO UPDATE
-    SET pending = b.pending + excluded.pending, dead = b.dead + excluded.dead, bytes = b.bytes + excluded.bytes;
+    SET pending = b.pending + excluded.pending, dead = b.dead + excluded.dead, bytes = b.bytes + excluded.bytes,
+        dead_bytes = b.dead_bytes + excluded.dead_bytes, kept_bytes = b.kept_bytes + excluded.kept_bytes;
 END $$;
 
 -- The function of the three triggers on jobs. Jobs with no tenant and no endpoint cost it one
@@ -71,6 +79,23 @@ CREATE TRIGGER tally_inserts AFTER INSERT ON jobs REFERENCING NEW TABLE AS chang
 CREATE TRIGGER tally_deletes AFTER DELETE ON jobs REFERENCING OLD TABLE AS changed EXECUTE FUNCTION tally_jobs();
 CREATE TRIGGER tally_updates AFTER UPDATE ON jobs REFERENCING OLD TABLE AS former NEW TABLE AS changed EXECUTE FUNCTION tally_jobs();
 
+-- What a record counts toward storage.max_bytes.
+CREATE FUNCTION record_bytes(name bytea, key bytea, value bytea) RETURNS bigint LANGUAGE sql IMMUTABLE
+AS $$ SELECT coalesce(CASE WHEN name = 'endpoints' THEN length(key) + length(value) END, 0)::bigint $$;
+
+CREATE FUNCTION tally_records() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    growth bigint := record_bytes(NEW.name, NEW.key, NEW.value) - record_bytes(OLD.name, OLD.key, OLD.value);
+BEGIN
+    IF growth <> 0 THEN
+        INSERT INTO tallies AS t VALUES (pg_backend_pid(), '', 'endpoint', false, 0, growth)
+        ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET bytes = t.bytes + growth;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER tally_records AFTER INSERT OR UPDATE OR DELETE ON records FOR EACH ROW EXECUTE FUNCTION tally_records();
+
 -- Folds up to n changes into backlogs, drops the rows that reach zero, and counts the changes.
 CREATE FUNCTION fold_backlogs(n integer) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -79,10 +104,12 @@ DECLARE
 BEGIN
     WITH changes AS (DELETE FROM backlog_changes WHERE ctid = ANY (taken) RETURNING *), folded AS (
         INSERT INTO backlogs AS b
-        SELECT route, tenant, endpoint, sum(pending), sum(dead), sum(bytes) FROM changes GROUP BY route, tenant, endpoint
+        SELECT route, tenant, endpoint, sum(pending), sum(dead), sum(bytes), sum(dead_bytes), sum(kept_bytes)
+        FROM changes GROUP BY route, tenant, endpoint
         ON CONFLICT ON CONSTRAINT backlogs_pkey DO UPDATE
-        SET pending = b.pending + excluded.pending, dead = b.dead + excluded.dead, bytes = b.bytes + excluded.bytes
-        RETURNING b.ctid AS place, (b.pending, b.dead, b.bytes) = (0, 0, 0) AS is_empty)
+        SET pending = b.pending + excluded.pending, dead = b.dead + excluded.dead, bytes = b.bytes + excluded.bytes,
+            dead_bytes = b.dead_bytes + excluded.dead_bytes, kept_bytes = b.kept_bytes + excluded.kept_bytes
+        RETURNING b.ctid AS place, (b.pending, b.dead, b.bytes, b.dead_bytes, b.kept_bytes) = (0, 0, 0, 0, 0) AS is_empty)
     SELECT array_agg(place) INTO empty FROM folded WHERE is_empty;
     DELETE FROM backlogs WHERE ctid = ANY (empty);
     RETURN cardinality(taken);

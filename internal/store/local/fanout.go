@@ -1,0 +1,138 @@
+package local
+
+import (
+	"context"
+	"slices"
+
+	"relay/internal/job"
+	"relay/scheduler"
+	"relay/wal"
+)
+
+// Most calls of Enqueue are one write, which is made whole or not at all. A fan-out may
+// need several: its copies of the body may not fit in memory together, and a disabled
+// endpoint's job goes to another log. Its jobs are admitted at once all the same, and stay
+// hidden until the last is durable. If a write fails, those already written are ended.
+
+func needsSeveralWrites(jobs []*job.Job) bool {
+	goesElsewhere := func(j *job.Job) bool { return j.DeadAt.IsZero() != jobs[0].DeadAt.IsZero() }
+	return job.IsLargeFanOut(jobs) || slices.ContainsFunc(jobs, goesElsewhere)
+}
+
+func (s *Store) enqueueInParts(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
+	a := s.newAdmission(jobs, quota, 0)
+	for _, j := range jobs {
+		a.plan(j)
+	}
+	if err := a.admit(ctx); err != nil {
+		return nil, err
+	}
+	part := s.newBatch()
+	for next := 0; next < len(jobs); {
+		next = a.fill(part, jobs, next)
+		if err := part.commit(); err != nil {
+			a.withdraw(part)
+			return nil, err
+		}
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	for i := range a.jobs {
+		if j := &a.jobs[i]; j.slot != 0 {
+			s.expose(j.Area, j.ID)
+		}
+	}
+	return a.receipts, nil
+}
+
+// plan adds a job to the batch with the size that its record will have, but no record.
+func (b *batch) plan(j *job.Job) {
+	head := *j
+	head.Body = nil
+	it := newItem(&head)
+	b.buf = slices.Grow(b.buf[:0], it.size())
+	b.encode(&it)
+	planned := &b.jobs[len(b.jobs)-1]
+	planned.record, planned.Size = nil, planned.Size+int64(len(j.Body))
+}
+
+// fill encodes the next of the admitted jobs into part, and returns the index after them.
+func (a *admission) fill(part *batch, jobs []*job.Job, next int) int {
+	part.reset()
+	part.hidden = true
+	for ; next < len(jobs); next++ {
+		if a.jobs[next].slot == 0 {
+			continue
+		}
+		it := newItem(jobs[next])
+		if len(part.jobs) == 0 {
+			part.buf = slices.Grow(part.buf, max(it.size(), min(job.MaxCopyBytes, (len(jobs)-next)*it.size())))
+		} else if len(part.buf)+it.size() > cap(part.buf) {
+			break
+		}
+		part.encode(&it)
+		encoded := &part.jobs[len(part.jobs)-1]
+		encoded.slot, encoded.seq = a.jobs[next].slot, a.jobs[next].seq
+	}
+	return next
+}
+
+// commit writes jobs that are entered already.
+func (b *batch) commit() error {
+	b.awaitThrottle(len(b.buf))
+	if err := b.folder.Shortage(); err != nil {
+		return unavailable(err)
+	}
+	b.mu.Lock()
+	b.submit()
+	b.unlock()
+	return b.await()
+}
+
+// withdraw takes back the admitted jobs, once the writes of the last part are over.
+// While the disk is stalled that goes on alone.
+func (a *admission) withdraw(last *batch) {
+	withdrawn := a.detach(func() error {
+		for range last.pending {
+			<-last.result
+		}
+		for _, area := range a.endWritten() {
+			_ = a.logs[area].Flush() // while the disk fails, the ends are tried again and again
+		}
+		return nil
+	})
+	select {
+	case <-withdrawn:
+	case <-a.logs[inQueue].Stalled():
+	case <-a.logs[inDLQ].Stalled():
+	}
+}
+
+// endWritten forgets the jobs that are not on the disk, submits the ends of those that
+// are, and returns the areas of these.
+func (a *admission) endWritten() (areas []scheduler.Area) {
+	var ends [scheduler.Areas][]ending
+	a.mu.Lock()
+	defer a.unlock()
+	for i := range a.jobs {
+		j := &a.jobs[i]
+		if j.slot == 0 {
+			continue
+		}
+		switch slot, e := a.sched.Find(j.Area, j.ID); {
+		case e == nil:
+			a.freeKey(j.ID, j.dedup)
+		case e.IsWritten():
+			ends[j.Area] = append(ends[j.Area], ending{id: j.ID, key: j.dedup})
+		default:
+			a.remove(slot)
+			a.freeKey(j.ID, j.dedup)
+		}
+	}
+	for area := range scheduler.Areas {
+		if len(ends[area]) > 0 && a.submitEnds(&removal{area: area, endings: ends[area]}, wal.Persistent) == nil {
+			areas = append(areas, area)
+		}
+	}
+	return areas
+}
