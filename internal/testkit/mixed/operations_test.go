@@ -1,0 +1,50 @@
+package mixed
+
+// operations is all that customers do. Each makes its calls, and tells the model what may come of them.
+var operations = []card[*customer]{
+	{"job", 14, (*customer).submitJobs},
+	{"batch", 10, (*customer).submitBatch},
+	{"batch-key", 1, (*customer).submitBatchTwice},
+	{"outbox", 4, (*customer).submitInTransaction},
+	{"failed-call", 4, (*customer).keepFailedCall},
+	{"vendor", 4, (*customer).receiveEvent},
+	{"vendor-repeat", 1, (*customer).receiveDeadEventAgain},
+	{"repeat", 4, (*customer).reuseKey},
+	{"expire", 2, (*customer).submitExpiring},
+	{"response", 3, (*customer).fetchResponse},
+	{"resend", 3, (*customer).resend},
+
+	{"endpoint", 4, (*customer).createEndpoint},
+	{"event", 8, (*customer).publishEvents},
+	{"endpoint-job", 4, (*customer).submitToEndpoint},
+	{"disable", 3, (*customer).disableOrEnableEndpoint},
+	{"delete", 2, (*customer).deleteEndpoint},
+
+	{"cancel", 3, (*customer).cancelSome},
+	{"cancel-first", 1, (*customer).cancelFirstOfLine},
+	{"cancel-line", 1, (*customer).cancelLongLine},
+	{"replay", 4, (*customer).replaySome},
+	{"discard", 2, (*customer).discardSome},
+
+	{"erase", 1, (*customer).eraseTenant},
+	{"erase-text", 1, (*customer).eraseByText},
+	{"erase-line", 1, (*customer).eraseLongLine},
+	{"erase-moving", 2, (*customer).eraseMovingJobs},
+	{"count-moving", 1, (*customer).countMovingJobs},
+	{"backup", 1, (*customer).backUp},
+	{"look", 3, (*customer).settle},
+}
+
+// upkeep is what befalls the relays in every round, and faults what does in all but the calm ones.
+var (
+	upkeep = []card[*run]{
+		{"reload", 2, (*run).reload},
+	}
+	faults = []card[*run]{
+		{"kill", 10, (*run).killOne},
+		{"restart", 1, (*run).restartOne},
+		{"freeze", 1, (*run).freezeOne},
+		{"database", 1, (*run).restartDatabase},
+		{"rekey", 1, (*run).changeKey},
+	}
+)
