@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -12,7 +13,14 @@ func (s *Store) MarkAttempt(job.ID, time.Time) (unmark func()) { return func() {
 
 // addLapsed adds to a job the attempts whose leases ran out, but for those that it
 // has already, as it does after a rekey.
-func addLapsed(p *job.Progress, lapsed []job.Attempt) {
+func addLapsed(p *job.Progress, column []byte) error {
+	if column == nil {
+		return nil
+	}
+	var lapsed []job.Attempt
+	if err := json.Unmarshal(column, &lapsed); err != nil {
+		return err
+	}
 	for _, a := range lapsed {
 		a.StartedAt = a.StartedAt.UTC()
 		isKnown := slices.ContainsFunc(p.Attempts, func(known job.Attempt) bool {
@@ -23,4 +31,5 @@ func addLapsed(p *job.Progress, lapsed []job.Attempt) {
 		}
 	}
 	p.Attempts = p.Attempts[max(0, len(p.Attempts)-job.MaxAttemptsKept):]
+	return nil
 }
