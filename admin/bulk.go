@@ -155,7 +155,8 @@ func (a *Admin) replyBulk(c *fasthttp.RequestCtx, b *bulk, action string, done b
 	a.opts.Logger.Error("a bulk action stopped midway", "status", done.Status, "count", done.Count, "route", b.Route, "err", err)
 	httpd.FailStore(c, err)
 	code := string(c.Response.Header.Peek("X-Relay-Error"))
-	message := fmt.Sprintf("%s %d jobs, then stopped: %v; repeat the call for the others", done.Status, done.Count, err)
+	// The store may have made the change that it failed to confirm.
+	message := fmt.Sprintf("%s at least %d jobs, then stopped: %v; repeat the call to finish", done.Status, done.Count, err)
 	httpd.JSON(c, c.Response.StatusCode(), object{"error": object{"code": code, "message": message}, "count": done.Count})
 	return errReplied
 }

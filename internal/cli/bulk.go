@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,6 +95,7 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) 
 			return err
 		}
 		switch {
+		case a.reachesUncounted(body):
 		case confirmed.Count > 0:
 			body["limit"] = confirmed.Count
 		case a.evenForNone:
@@ -112,6 +114,18 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) 
 		reply.PassedOver = confirmed.PassedOver // the call stopped counting them at its limit
 	}
 	return show(cmd, raw, func(w io.Writer) { fmt.Fprintln(w, printableLines(a.done(reply))) })
+}
+
+// reachesUncounted reports whether this is an erasure by what never changes about a request.
+// A time alone then bounds what it picks. With no limit it also reaches the sync calls in
+// flight and the callbacks that have outlived their jobs, which no count includes.
+func (a bulkAction) reachesUncounted(body object) bool {
+	for field := range body {
+		if !slices.Contains([]string{"all", "ids", "route", "tenant", "endpoint", "key", "trace_id", "text", "since", "until"}, field) {
+			return false
+		}
+	}
+	return a.evenForNone
 }
 
 func (a bulkAction) count(cmd *cobra.Command, c *client, body object) (raw json.RawMessage, found bulkReply, err error) {
@@ -144,7 +158,7 @@ func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (bulkRep
 		body[a.jobs.until] = stats.Time // the server's clock, not this machine's
 	}
 	_, found, err := a.count(cmd, c, body)
-	if err != nil || found.Count == 0 {
+	if err != nil || found.Count == 0 && !a.reachesUncounted(body) {
 		return found, err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%sGo ahead on %s? [y/N] ", a.describe(found), printable(c.server))
