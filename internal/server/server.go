@@ -79,7 +79,12 @@ func Run(ctx context.Context, o Options) error {
 	s.routes = upstream.NewTable(cfg, o.Metrics, o.Version)
 	s.routes.Logger = o.Logger
 	s.guard = auth.New(cfg)
-	storage, err := openStorage(ctx, s.routes, s.guard, o.Metrics, o.Logger)
+	return s.within(ctx, func() error { return s.serve(ctx, hangups) })
+}
+
+// serve opens storage, and uses it until ctx ends.
+func (s *server) serve(ctx context.Context, hangups <-chan os.Signal) error {
+	storage, err := openStorage(ctx, s.routes, s.guard, s.Metrics, s.Logger)
 	if err != nil {
 		s.ports.close()
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -102,7 +107,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := storage.close(); err != nil {
 		return err
 	}
-	o.Logger.Info("stopped")
+	s.Logger.Info("stopped")
 	return nil
 }
 
