@@ -193,6 +193,8 @@ func (c *compaction) copyIfLive(at wal.Pos, payload []byte) error {
 	if err := rec.decode(payload); err != nil || rec.kind == kindProgress || rec.kind == kindEnd && rec.note.kind == 0 {
 		return err
 	}
+	needsSealing := !rec.isUnder(c.Keys)
+	rec.note.open(c.Keys)
 	from := sourceOf(at, &rec)
 	var e scheduler.Entry
 	c.mu.Lock()
@@ -203,7 +205,6 @@ func (c *compaction) copyIfLive(at wal.Pos, payload []byte) error {
 	}
 	c.mu.Unlock()
 
-	needsSealing := rec.keyID() != c.Keys.Current()
 	switch {
 	case !live:
 		return nil
@@ -220,7 +221,7 @@ func (c *compaction) copyIfLive(at wal.Pos, payload []byte) error {
 		}
 		return c.add(c.lastResponseNote(from.id, response), from)
 	case rec.note.kind != 0:
-		return c.add(rec.note.encode(), from)
+		return c.add(new(rec.note.seal(c.Keys)).encode(), from)
 	case rec.kind == kindResponse && needsSealing:
 		response, err := decodeResponse(payload, c.Keys)
 		if err != nil {

@@ -42,7 +42,7 @@ func (s *Store) submitEnds(r *removal, mode wal.Mode) error {
 		if end.delivered {
 			end.note = s.deliveredNote(end.id, end.key)
 		}
-		r.write.Records[i] = encodeEnd(end.id, end.note)
+		r.write.Records[i] = encodeEnd(end.id, end.note.seal(s.Keys))
 	}
 	return s.logs[r.area].Submit(&r.write)
 }
