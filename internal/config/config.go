@@ -202,5 +202,5 @@ func (r *Route) Origin() string {
 
 // Quota returns the bounds on a new job for the route.
 func (c *Config) Quota(r *Route) job.Quota {
-	return job.Quota{TotalBytes: c.Storage.MaxBytes, RouteBytes: r.MaxBytes, TenantBytes: r.PerTenant.MaxBytes, DedupKeys: c.Storage.MaxDedupKeys}
+	return job.Quota{TotalBytes: c.Storage.MaxBytes, RouteBytes: r.MaxBytes, TenantBytes: r.PerTenant.MaxBytes, DedupKeys: c.Storage.MaxDedupKeys, Access: c}
 }
