@@ -39,7 +39,7 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 		if bytes.Equal(value, before) {
 			return e, nil
 		}
-		if changed, err := r.write(ctx, n, value, e.version); !errors.Is(err, job.ErrConflict) {
+		if changed, err := r.writeWithin(ctx, n, value, e.version, rec.maxBytes); !errors.Is(err, job.ErrConflict) {
 			return changed, err
 		}
 	}
@@ -48,7 +48,12 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 
 // write replaces the row that has this version. The endpoint that it returns has none.
 func (r *Registry) write(ctx context.Context, n name, value []byte, version uint64) (*Endpoint, error) {
-	row := store.Row{Table: table, Key: n.key(), Value: value, Version: version}
+	return r.writeWithin(ctx, n, value, version, 0)
+}
+
+// writeWithin is write with a bound, as in store.Row.
+func (r *Registry) writeWithin(ctx context.Context, n name, value []byte, version uint64, maxBytes int64) (*Endpoint, error) {
+	row := store.Row{Table: table, Key: n.key(), Value: value, Version: version, MaxBytes: maxBytes}
 	if err := r.opts.Store.Put(ctx, row); err != nil || value == nil {
 		return nil, err
 	}
@@ -106,7 +111,7 @@ func (r *Registry) replace(ctx context.Context, n name, s Spec) (*Endpoint, erro
 			rec.revision++
 		}
 		s.Secret = rec.Secret
-		rec.Spec = s
+		rec.Spec, rec.maxBytes = s, r.opts.Routes.Config().Storage.MaxBytes
 		return nil
 	})
 }
@@ -129,9 +134,9 @@ func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error
 	case r.count(n.route, s.Tenant) >= MaxPerTenant:
 		return nil, ErrTooMany
 	}
-	rec := record{Spec: s, serial: uint64(time.Now().UnixNano())}
+	rec := record{Spec: s, serial: uint64(time.Now().UnixNano()) | job.SerialInKeys}
 	rec.Secret = secret
-	e, err := r.write(ctx, n, rec.encode(), 0)
+	e, err := r.writeWithin(ctx, n, rec.encode(), 0, r.opts.Routes.Config().Storage.MaxBytes)
 	// Near the limit, another relay may have taken the last place at the same time.
 	nearLimit := r.count(n.route, s.Tenant) > MaxPerTenant*9/10
 	if err == nil && nearLimit && r.Refresh(ctx) == nil && r.count(n.route, s.Tenant) > MaxPerTenant {

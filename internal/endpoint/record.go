@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"relay/internal/codec"
+	"relay/internal/store"
 )
 
 // The rows of this table have the key ROUTE/ID, and values that start with the format.
 const (
-	table  = "endpoints"
+	table  = store.EndpointsTable
 	format = 2 // format 1 lacks the time of the disabling and those of the failures
 )
 
@@ -23,7 +24,7 @@ const maxRetiredSecrets = 4
 // record is all that is stored of an endpoint.
 type record struct {
 	Spec
-	serial  uint64          // when it was created, in Unix nanoseconds
+	serial  uint64          // when it was created, in Unix nanoseconds, and job.SerialInKeys
 	retired []retiredSecret // newest first
 
 	disabled   Reason // empty if it is enabled
@@ -34,6 +35,10 @@ type record struct {
 	// attempt learned under an earlier revision does not disable it.
 	revision uint32
 	outcomes outcomes
+
+	// maxBytes is not stored. It is set by a change that storage.max_bytes may refuse:
+	// a new Spec, but never an outcome, a rotation or a change of status.
+	maxBytes int64
 }
 
 // retiredSecret is a former secret that still signs.

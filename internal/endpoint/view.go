@@ -75,7 +75,7 @@ func (r *Registry) view(e *Endpoint, m Masking) View {
 	return View{
 		ID: e.ID, Route: e.Route, URL: m.apply(rec.URL), Tenant: e.Tenant, Events: append([]string{}, rec.Events...),
 		Headers: header.Masked(), RatePerSecond: e.RatePerSecond, Status: e.status(), DisabledReason: e.DisabledReason,
-		CreatedAt:     time.Unix(0, int64(e.Serial)).UTC().Truncate(time.Millisecond),
+		CreatedAt:     time.Unix(0, int64(e.Serial&^job.SerialInKeys)).UTC().Truncate(time.Millisecond),
 		LastSuccessAt: shownTime(o.lastSuccess), FailingSince: shownTime(o.failingSince), LastStatusCode: o.statusCode,
 	}
 }

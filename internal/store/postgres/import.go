@@ -53,7 +53,7 @@ func transferSize(j store.TransferredJob) int {
 }
 
 func (s *Store) importBatch(ctx context.Context, jobs []store.TransferredJob, delivered []store.DeliveredKey) (int, error) {
-	var keys keySet
+	keys := keySet{coder: s.coder}
 	for _, k := range delivered {
 		keys.add(k.ID, k.Dedup)
 	}
