@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -109,8 +108,7 @@ func TestAnErasureFindsCallbacksThatHaveNoJob(t *testing.T) {
 	t.Parallel()
 	onBothStores(t, func(t *testing.T, storage string) {
 		const gone, stays = "Mrk7Gone", "Mrk7Stays"
-		up := relaytest.NewUpstream(t, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) })
-		closed := relaytest.NewUpstream(t, relaytest.Statuses(410))
+		up, closed := relaytest.NewUpstream(t, nil), relaytest.NewUpstream(t, relaytest.Statuses(410))
 		r := relaytest.Start(t, storage+"storage.history_entries = 4\n"+up.Route("filler")+up.Route("waits")+up.Route("goes")+
 			up.Route("a", `callback_route = "waits"`)+up.Route("b", `callback_route = "goes"`)+
 			relaytest.EndpointsTOML+"callback_route = \"waits\"\ncallback_on = [\"endpoint_disabled\"]\n")
@@ -141,6 +139,12 @@ func TestAnErasureFindsCallbacksThatHaveNoJob(t *testing.T) {
 		wantListed(t, r, "route=waits", 2)
 		wantListed(t, r, "route=goes", 1)
 		wantNoTraceOf(t, r, storage, gone)
+
+		r.Resume("waits")
+		relaytest.Eventually(t, "the others to lose their bodies", func() bool { return total("waits&status=delivered") == 2 })
+		r.Admin("DELETE", "/api/v1/endpoints/hooks/1", "").Want(200)
+		r.Admin("POST", "/api/v1/erase", `{"text":"`+stays+`"}`).Want(200)
+		wantNoTraceOf(t, r, storage, stays)
 	})
 }
 
