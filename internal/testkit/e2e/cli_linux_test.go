@@ -106,10 +106,33 @@ func TestCLIEraseCompletesAnEarlierOneEvenIfNothingMatches(t *testing.T) {
 	other := in.kill("mail", "503")
 	_, program := openTerminal(t)
 	defer program.Close()
-	cmd := exec.CommandContext(t.Context(), in.Binary, "erase", "--tenant", "ana", "--server", in.AdminURL)
+	cmd := exec.CommandContext(t.Context(), in.Binary, "erase", "--tenant", "ana", "--status", "dlq", "--server", in.AdminURL)
 	cmd.Env, cmd.Stdin, cmd.Stderr = relaytest.Environ(), program, t.Output()
 	out, err := cmd.Output()
 	noError(t, err)
 	wantText(t, string(out), "Erased 0 requests", "backups")
 	in.wantListed("/api/v1/dlq", other)
+}
+
+func TestCLIEraseReachesASyncCallInFlightOnceConfirmed(t *testing.T) {
+	t.Parallel()
+	release := make(chan bool)
+	up := relaytest.NewUpstream(t, func(http.ResponseWriter, *http.Request) { <-release })
+	r := relaytest.Start(t, up.Route("mail"))
+	ended := make(chan error)
+	go func() {
+		_, err := r.Try("GET", r.URL+"/api/v1/relay/mail", "", "X-Relay-Tenant: ana")
+		ended <- err
+	}()
+	up.WaitCalls(1)
+	person, program := openTerminal(t)
+	defer program.Close()
+	fmt.Fprintln(person, "y")
+	cmd := exec.CommandContext(t.Context(), r.Binary, "erase", "--tenant", "ana", "--server", r.AdminURL)
+	cmd.Env, cmd.Stdin = relaytest.Environ(), program
+	err := cmd.Run()
+	close(release)
+	noError(t, err)
+	noError(t, <-ended)
+	wantListed(t, r, "tenant=ana", 0)
 }
