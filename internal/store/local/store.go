@@ -133,6 +133,7 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 	s.timer, s.compactions = time.AfterFunc(math.MaxInt64, s.advance), time.NewTicker(tendInterval)
 	s.closeOnce = sync.OnceValue(s.startClosing)
 	found.resume()
+	s.recordCutAttempts()
 	s.holdBackSpace()
 	s.Metrics.NewGauge("relay_wal_bytes", func() float64 { return float64(s.diskBytes()) })
 	s.Metrics.NewGauge("relay_storage_used_bytes", func() float64 {

@@ -68,7 +68,7 @@ func (s *Store) pollOnce() error {
 		canSweep, hasOutbox, hasNew bool
 	)
 	ids, tokens := s.leases.list()
-	batch.Queue(`SELECT renew($1, $2, $3)`, ids, tokens, s.opts.Lease)
+	batch.Queue(`SELECT renew_leases($1, $2, $3)`, ids, tokens, s.opts.Lease)
 	if s.keys != nil { // a relay that lacks the key takes it off the list while nothing is stored under it
 		batch.Queue(registerKey, s.currentKey())
 	}

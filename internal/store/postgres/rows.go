@@ -155,7 +155,7 @@ func numberOrNull[T int32 | int64 | time.Duration](n T) any {
 // then whether there is a response.
 const (
 	jobColumns = `id, seq, size, route, tenant, endpoint, mode, status, method, masked_path, order_key, is_callback,
-		attempt_count, attempts, sealed_attempts, outcome_unknown, due, dead_at, expires_at, attributes, death_cause,
+		attempt_count, attempts, sealed_attempts, lapsed_attempts, outcome_unknown, due, dead_at, expires_at, attributes, death_cause,
 		blocked, coalesce(run_at > now(), false), CASE WHEN kept_until > now() THEN kept_until END`
 	hasResponse = `(SELECT true FROM responses r WHERE r.id = j.id AND ` + showsResponse + `) IS NOT NULL`
 	// A job that waits for a retry has its last response too, but does not show it.
@@ -173,9 +173,9 @@ type storedJob struct {
 
 // encoded are the columns of a job that have to be decoded.
 type encoded struct {
-	id                                          string
-	maskedPath, path, header, body              []byte
-	attributes, attempts, sealedAttempts, cause []byte
+	id                                                  string
+	maskedPath, path, header, body                      []byte
+	attributes, attempts, sealedAttempts, lapsed, cause []byte
 }
 
 // scanJob reads a job's columns, and any that follow into more.
@@ -189,7 +189,7 @@ func (c coder) scanJob(r pgx.CollectableRow, more ...any) (*storedJob, error) {
 	)
 	err := r.Scan(append([]any{
 		&e.id, &j.Version, &j.size, &j.Route, &tenant, &j.Endpoint, (*string)(&j.Mode), (*string)(&j.Status), &method, &e.maskedPath,
-		&orderKey, &j.IsCallback, &j.AttemptCount, &e.attempts, &e.sealedAttempts, &j.OutcomeUnknown, &due, &deadAt, &expiresAt,
+		&orderKey, &j.IsCallback, &j.AttemptCount, &e.attempts, &e.sealedAttempts, &e.lapsed, &j.OutcomeUnknown, &due, &deadAt, &expiresAt,
 		&e.attributes, &e.cause, &blocked, &early, &keptUntil, &e.path, &e.header, &e.body, &j.HasResponse,
 	}, more...)...)
 	if err != nil {
@@ -255,5 +255,5 @@ func (c coder) decode(j *job.Job, e *encoded) (err error) {
 	if len(e.attempts) > 0 {
 		err = json.Unmarshal(e.attempts, &j.Attempts)
 	}
-	return cmp.Or(err, attributes.Finish())
+	return cmp.Or(err, addLapsed(&j.Progress, e.lapsed), attributes.Finish())
 }
