@@ -23,6 +23,7 @@ import (
 	"relay/internal/endpoint"
 	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/internal/upstream"
@@ -125,7 +126,8 @@ func startOutage(t *testing.T, after int) outage {
 	o.store.left.Store(int64(after))
 	set, logger, paths := metrics.NewSet(), slog.New(slog.DiscardHandler), httpd.NewRouter()
 	routes := upstream.NewTable(cfg, set, "test")
-	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: o.store, Routes: routes, Metrics: set, Logger: logger})
+	acceptor := &intake.Acceptor{Routes: routes, Store: o.store}
+	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: o.store, Acceptor: acceptor, Routes: routes, Metrics: set, Logger: logger})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +138,8 @@ func startOutage(t *testing.T, after int) outage {
 	}
 	t.Cleanup(func() { actions.Close() })
 	New(Options{
-		Routes: routes, Store: o.store, History: log, Endpoints: endpoints, Audit: actions, Guard: auth.New(cfg), Metrics: set, Logger: logger,
+		Acceptor: acceptor,
+		Routes:   routes, Store: o.store, History: log, Endpoints: endpoints, Audit: actions, Guard: auth.New(cfg), Metrics: set, Logger: logger,
 	}).Register(paths)
 	server := httpd.NewServer(paths.Handler, logger)
 	go func() { _ = server.Serve(listener) }()

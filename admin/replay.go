@@ -138,12 +138,8 @@ func (a *Admin) resend(ctx context.Context, c *fasthttp.RequestCtx, id job.ID, e
 	if e := a.opts.Endpoints.Of(j); e != nil {
 		e.Address(j) // a disabled endpoint's jobs go straight to the DLQ
 	}
-	if _, err := a.opts.Store.Enqueue(ctx, []*job.Job{j}, a.opts.Routes.Config().Quota(route.Route)); err != nil {
+	if _, err := a.opts.Acceptor.Accept(ctx, route, []*job.Job{j}); err != nil {
 		return err
-	}
-	route.Counters.Accepted.Inc()
-	if !j.DeadAt.IsZero() {
-		route.Counters.Dead.Inc()
 	}
 	selection := describeReplay(only(ctx, id), edit)
 	selection["resent_as"] = j.ID

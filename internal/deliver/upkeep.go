@@ -46,8 +46,7 @@ func (d *Dispatcher) killExpired() error {
 }
 
 func (d *Dispatcher) kill(route *upstream.Route, s job.Selection, cause string) error {
-	n, err := dlq.Kill(d.dispatching, d.Store, route.Route, s, cause)
-	route.Counters.Dead.Add(n)
+	_, err := d.Acceptor.Kill(d.dispatching, d.Store, route, s, cause)
 	return err
 }
 
