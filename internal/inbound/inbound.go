@@ -127,7 +127,7 @@ func (in *Inbound) receive(c *fasthttp.RequestCtx, route *upstream.Route) webhoo
 	default:
 		markVerified(j, event, route.DedupWindow, now)
 		req.jobs[0] = j
-		in.store(c, route, req.jobs[:])
+		in.store(c, route, &req.jobs)
 	}
 	return ""
 }
@@ -140,20 +140,17 @@ func (in *Inbound) verify(v *webhook.Verifier, j *job.Job, now time.Time) (webho
 	return v.Verify(j.Header, j.Body, now)
 }
 
-func (in *Inbound) store(c *fasthttp.RequestCtx, route *upstream.Route, jobs []*job.Job) {
-	receipts, err := in.opts.Store.Enqueue(context.Background(), jobs, in.opts.Routes.Config().Quota(route.Route))
+func (in *Inbound) store(c *fasthttp.RequestCtx, route *upstream.Route, event *[1]*job.Job) {
+	receipt, err := in.opts.Acceptor.Receive(context.Background(), route, event)
 	if err != nil {
 		httpd.FailStore(c, err)
 		return
-	}
-	if !receipts[0].Duplicate {
-		route.Counters.Accepted.Inc()
 	}
 	httpd.JSON(c, fasthttp.StatusOK, struct {
 		ID        job.ID     `json:"job_id"`
 		Status    job.Status `json:"status"`
 		Duplicate bool       `json:"duplicate,omitempty"`
-	}{receipts[0].ID, receipts[0].Status, receipts[0].Duplicate})
+	}{receipt.ID, receipt.Status, receipt.Duplicate})
 }
 
 func (in *Inbound) reject(c *fasthttp.RequestCtx, route *upstream.Route, reason webhook.Reason) {
