@@ -144,14 +144,10 @@ func (d *Dispatcher) attempt(t *task, to *endpoint.Endpoint) job.Settlement {
 
 // settle records the outcome, with the callback that it calls for.
 func (d *Dispatcher) settle(j *job.Job, route *upstream.Route, s job.Settlement) {
-	switch s.Outcome {
-	case job.Succeed:
-		s.Callback = route.Callback(j, job.Delivered)
-	case job.Die:
+	if s.Outcome == job.Die {
 		j.DeadAt = time.Now()
-		s.Callback = route.Callback(j, job.Dead)
 	}
-	switch err := d.Store.Settle(d.settling, j, s); {
+	switch err := d.Acceptor.Settle(d.settling, route, j, s); {
 	case errors.Is(err, job.ErrLeaseLost):
 		d.leaseLog.Do(func() {
 			d.Logger.Warn("an attempt is not recorded: meanwhile its job was erased, or its lease ran out and it may be sent again",
@@ -159,10 +155,7 @@ func (d *Dispatcher) settle(j *job.Job, route *upstream.Route, s job.Settlement)
 		})
 	case err != nil:
 		d.logStoreError("cannot record an attempt; its job will be sent again", err)
-	case s.Outcome == job.Succeed:
-		route.Counters.Delivered.Inc()
 	case s.Outcome == job.Die:
-		route.Counters.Dead.Inc()
 		d.logDeath(j)
 	}
 }

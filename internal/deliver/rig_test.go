@@ -16,6 +16,7 @@ import (
 	"relay/internal/config"
 	"relay/internal/datadir"
 	"relay/internal/endpoint"
+	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/priority"
 	"relay/internal/store"
@@ -71,9 +72,10 @@ func newRig(t *testing.T, toml string, wrap ...func(store.Store) store.Store) *r
 		jobs = w(jobs)
 	}
 	routes := upstream.NewTable(loadConfig(t, toml), set, "test")
-	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: jobs, Routes: routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
+	acceptor := &intake.Acceptor{Routes: routes, Store: jobs}
+	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: jobs, Acceptor: acceptor, Routes: routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
-	r.Dispatcher = Start(Options{Routes: routes, Store: jobs, Endpoints: endpoints, Priority: governor, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
+	r.Dispatcher = Start(Options{Routes: routes, Store: jobs, Acceptor: acceptor, Endpoints: endpoints, Priority: governor, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
 	t.Cleanup(func() {
 		r.Shutdown(t.Context())
 		endpoints.Close()
