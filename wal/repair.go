@@ -79,6 +79,9 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 	return s, nil
 }
 
+// IsEmpty reports whether there is no segment, which is never so once a log has been opened.
+func (s *Survey) IsEmpty() bool { return len(s.segments) == 0 }
+
 // judge tells damage from torn writes in segment i, which holds only zeros from blank on.
 func (s *Survey) judge(i int, found findings, blank int64) {
 	seg, sealed := s.segments[i], i < len(s.segments)-1

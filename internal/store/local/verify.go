@@ -1,6 +1,8 @@
 package local
 
 import (
+	"os"
+
 	"relay/internal/datadir"
 	"relay/scheduler"
 	"relay/wal"
@@ -45,4 +47,23 @@ func Verify(dir string) (Report, error) {
 		report.Damage, report.TornBytes = append(report.Damage, s.Damage...), report.TornBytes+s.TornBytes
 	}
 	return report, nil
+}
+
+// logsFile is empty, and says that the folder has had all its logs. Without it, one that
+// has been deleted whole would pass for one that an earlier format or a crash never made.
+const logsFile = "LOGS"
+
+// noteLogs needs no sync and no success: without the file, less is seen and nothing is wrong.
+func (r *recovery) noteLogs() { _ = os.WriteFile(r.folder.Path(logsFile), nil, 0o600) }
+
+// findMissingLogs adds them to the surveys' damage.
+func (r *recovery) findMissingLogs() {
+	if _, err := os.Stat(r.folder.Path(logsFile)); err != nil {
+		return
+	}
+	for i, l := range r.logs {
+		if s := r.surveys[i]; s.IsEmpty() && len(s.Damage) == 0 {
+			s.Damage = []Damage{{File: r.folder.Path(l.name), Records: 1}}
+		}
+	}
 }
