@@ -140,7 +140,7 @@ func (s *server) warnOf(cfg *config.Config) {
 // start begins to deliver and hands the ports their real handlers.
 func (s *server) start(storage *storage) {
 	s.dispatcher = deliver.Start(deliver.Options{
-		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, Endpoints: storage.endpoints, Priority: storage.priority, Logger: s.Logger,
+		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, Endpoints: storage.endpoints, Audit: storage.audit, Priority: storage.priority, Logger: s.Logger,
 	})
 	s.proxy = proxy.New(proxy.Options{
 		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, History: storage.history, Guard: s.guard, Logger: s.Logger,
