@@ -18,7 +18,7 @@ import (
 
 // registerUpkeep adds the calls that rewrite or copy all that relay stores.
 func (a *Admin) registerUpkeep(r *router.Router) {
-	r.POST("/api/v1/erase", a.api(auth.Operate, a.erase))
+	r.POST("/api/v1/erase", a.api(auth.Operate, budgeted(a.erase)))
 	r.POST("/api/v1/rekey", a.api(auth.Maintain, a.rekey))
 	r.GET("/api/v1/backup", a.api(auth.Maintain, a.backup))
 	r.GET("/api/v1/upkeep", a.api(auth.View, a.listUpkeep))
@@ -62,7 +62,11 @@ func (a *Admin) erase(ctx context.Context, c *fasthttp.RequestCtx) error {
 	if err := a.replyBulk(c, &b, "erase", bulkReply{Status: "erased", Count: count}, err); err != nil {
 		return err
 	}
-	return reply(c, object{"status": "erased", "count": count, "not_covered": a.notCovered(a.hasEndpoints())})
+	notCovered := a.notCovered(a.hasEndpoints())
+	if b.Text != "" && b.ResponseRoutes != b.Routes {
+		notCovered = append(notCovered, "kept responses that this key may not read")
+	}
+	return reply(c, object{"status": "erased", "count": count, "not_covered": notCovered})
 }
 
 // scrub rewrites the store first, since on a full disk that is what makes room.
