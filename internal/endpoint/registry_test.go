@@ -73,7 +73,9 @@ func (r *rig) open() {
 	r.Store, err = local.Open(r.folder, local.Options{Metrics: set, Logger: log, Finished: func(*job.Job, job.Status) {}})
 	r.must(err)
 	r.writesLeft.Store(1 << 60)
-	r.Registry, err = Open(context.Background(), Options{Store: intercepted{r.Store, r}, Routes: upstream.NewTable(cfg, set, "test"), Metrics: set, Logger: log})
+	o := Options{Store: intercepted{r.Store, r}, Routes: upstream.NewTable(cfg, set, "test"), Metrics: set, Logger: log}
+	o.Acceptor = AcceptorFor(o)
+	r.Registry, err = Open(context.Background(), o)
 	r.must(err)
 }
 

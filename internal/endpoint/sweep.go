@@ -92,8 +92,7 @@ func (r *Registry) sweepDisabled(ctx context.Context, e *Endpoint) (int, error) 
 	if route == nil {
 		return 0, errRouteMissing
 	}
-	count, err := dlq.Kill(ctx, sweptJobs{r.opts.Store, r, e}, route.Route, job.Selection{Filter: e.jobs()}, e.DeathCause())
-	route.Counters.Dead.Add(count)
+	count, err := r.opts.Acceptor.Kill(ctx, sweptJobs{r.opts.Store, r, e}, route, job.Selection{Filter: e.jobs()}, e.DeathCause())
 	if err == nil && slices.Contains(route.CallbackOn, config.EndpointDisabled) {
 		err = r.callBack(ctx, route.CallbackRoute, e)
 	}
@@ -132,8 +131,7 @@ func (r *Registry) callBack(ctx context.Context, to string, e *Endpoint) error {
 		Key:   job.DigestOf([]byte(config.EndpointDisabled), fmt.Appendf(nil, "%s %d %d", e.name().key(), e.Serial, e.outcomes.enabledAt)),
 		Until: time.Now().Add(callbackWindow),
 	}
-	_, err = r.opts.Store.Enqueue(ctx, []*job.Job{callback}, job.Quota{})
-	return err
+	return r.opts.Acceptor.CallBack(ctx, callback)
 }
 
 func (e *Endpoint) jobs() job.Filter {
