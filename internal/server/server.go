@@ -169,7 +169,6 @@ func (s *server) start(storage *storage) {
 		r := s.newRouter()
 		inbound.New(inbound.Options{
 			Routes: s.routes, Acceptor: storage.acceptor, Logger: s.Logger,
-			Store: storage.store,
 		}).Register(r)
 		s.ports.inbound.serve(r.Handler)
 	}

@@ -53,7 +53,7 @@ func TestEveryWayInCountsAndEveryDeathCallsBack(t *testing.T) {
 		}
 		r.PutEndpoint("hooks/e", `{"url":"http://127.0.0.1:1/"}`)
 		dead = append(dead, r.Submit("hooks", "swept", "X-Relay-Endpoint: e", "X-Relay-Delay-Ms: 60000"))
-		r.PutEndpoint("hooks/e", `{"url":"http://127.0.0.1:1/","disabled":true}`)
+		r.Do("POST", "/api/v1/endpoints/hooks/e/disable", "").Want(200)
 		dead = append(dead,
 			r.Submit("hooks", "alone", "X-Relay-Endpoint: e"),
 			r.Publish("hooks", "paid", "event", "Idempotency-Key: k")["e"],
