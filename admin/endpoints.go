@@ -24,7 +24,7 @@ const (
 // RegisterEndpoints adds the calls on customers' endpoints to r. They are on both ports.
 func (a *Admin) RegisterEndpoints(r *router.Router) {
 	const one = "/api/v1/endpoints/{route}/{id}"
-	r.GET("/api/v1/endpoints/{route}", a.endpointAPI(auth.ReadEndpoints, a.listEndpoints))
+	r.GET("/api/v1/endpoints/{route}", a.api(auth.ReadEndpoints, budgeted(a.onEndpoints(a.listEndpoints))))
 	r.GET(one, a.endpointAPI(auth.ReadEndpoints, a.getEndpoint))
 	r.GET(one+"/secret", a.endpointAPI(auth.ManageEndpoints, a.getEndpointSecret))
 	r.PUT(one, a.endpointAPI(auth.ManageEndpoints, a.putEndpoint))
@@ -38,7 +38,11 @@ func (a *Admin) RegisterEndpoints(r *router.Router) {
 type endpointHandler func(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error
 
 func (a *Admin) endpointAPI(right auth.Right, h endpointHandler) fasthttp.RequestHandler {
-	return a.api(right, func(ctx context.Context, c *fasthttp.RequestCtx) error {
+	return a.api(right, a.onEndpoints(h))
+}
+
+func (a *Admin) onEndpoints(h endpointHandler) handler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		name, _ := c.UserValue("route").(string)
 		id, _ := c.UserValue("id").(string)
 		switch route := a.opts.Routes.Route(name); {
@@ -48,7 +52,7 @@ func (a *Admin) endpointAPI(right auth.Right, h endpointHandler) fasthttp.Reques
 			return refuse(fasthttp.StatusBadRequest, "no_endpoints", "route %q has a url; only one with endpoints = true has endpoints", name)
 		}
 		return endpointRefusal(h(ctx, c, name, id), name, id)
-	})
+	}
 }
 
 // endpointRefusal gives an error of the registry its status and code.
