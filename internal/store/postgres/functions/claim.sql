@@ -93,8 +93,6 @@ BEGIN
         FOR UPDATE SKIP LOCKED));
 END $$;
 
-CREATE FUNCTION renew(ids text[], tokens bigint[], term interval) RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM renew_leases(ids, tokens, term); END $$;
-
 -- Puts back jobs whose leases have run out, each with an attempt that does not count and
 -- may have arrived. The caller has locked them.
 CREATE FUNCTION release(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
