@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// itemBytes is ample for an item of a list, with its attempts and its JSON.
-	itemBytes = 32 << 10
+	// itemBytes is ample for an item of a list, and its JSON.
+	itemBytes = 8 << 10
 	// searchBytes is for a call that reads or selects any number of jobs.
 	searchBytes = 8 << 20
 )

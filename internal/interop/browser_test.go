@@ -32,11 +32,13 @@ func TestWebUI(t *testing.T) {
 		testTicksAndScrollSurviveMovingAbout,
 		testWaitingJobsAreCancelledInBulk,
 		testARateIsReadAsItWasMeant,
+		testAReplaySaysWhatItPassesOverAndCanIncludeTheExpired,
 
 		testOneBoxFindsAKeyOrABody,
 		testAVisibleFilterAppliesOrBlocks,
 		testTheFirstClickAfterTypingLands,
 		testNoResponseIsNotNoAttempt,
+		testJobsWithNoTenantAreListedApart,
 
 		testOperatorEditsPausesAndCancels,
 		testTheEditorSendsWhatItShowsOrSaysWhyNot,

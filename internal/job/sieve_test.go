@@ -10,16 +10,21 @@ import (
 func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "&", "=", "*", ",", " ", ":", "@",
-		"\xc9", "%40", `\u00e9`, `\"`, `"`, `\n`, "+", "&#66;"}
+		"\xc9", `\"`, `"`, `\n`, "+"}
+	escapes := []string{"%40", `\u00e9`, "&#66;"}
 	text := func(n int) (s string) {
 		for range n {
-			s += alphabet[rng.IntN(len(alphabet))]
+			letters := alphabet
+			if rng.IntN(30) == 0 { // seldom, since a sieve passes whatever has one
+				letters = escapes
+			}
+			s += letters[rng.IntN(len(letters))]
 		}
 		return s
 	}
 	read := strings.NewReplacer("\xc9", "É", "%40", "@", `\u00e9`, "é", `\"`, `"`, `\n`, "\n", "+", " ", "&#66;", "B")
 	matches, ruledOut := 0, 0
-	for range 20_000 {
+	for range 25_000 {
 		j := &Job{ID: NewID(time.Unix(1e9, 0)), Request: Request{Path: text(6), Body: []byte(text(6))}}
 		j.Header = j.Header.Add([]byte("a"), []byte(text(2))).Add([]byte("A"), []byte(text(2))).Add([]byte("k-key"), []byte("x"))
 		shown := []string{j.ID.String(), MaskPath(j.Path), string(j.Body), read.Replace(string(j.Body)), "A: " + j.Header.Masked()["A"], "K-Key: ***", text(4)}[rng.IntN(7)]

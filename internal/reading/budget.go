@@ -26,8 +26,8 @@ type claim struct {
 
 func newBudget(limit int) *budget { return &budget{limit: limit, held: map[string]int{}} }
 
-// take waits for room, for at most wait and until stop is closed.
-func (b *budget) take(reader string, bytes int, wait time.Duration, stop <-chan struct{}) (release func(), ok bool) {
+// take waits for room, for at most wait.
+func (b *budget) take(reader string, bytes int, wait time.Duration) (release func(), ok bool) {
 	c := &claim{reader, bytes, make(chan struct{})}
 	b.mu.Lock()
 	if b.fits(c) {
@@ -40,7 +40,6 @@ func (b *budget) take(reader string, bytes int, wait time.Duration, stop <-chan 
 	select {
 	case <-c.granted:
 	case <-time.After(wait):
-	case <-stop:
 	}
 	if b.withdraw(c) {
 		return nil, false

@@ -50,7 +50,7 @@ func (r Reader) ReserveReply(bytes int) (release func(), _ error) {
 }
 
 func (r Reader) reserve(b *budget, bytes int, wait time.Duration) (release func(), _ error) {
-	release, ok := b.take(r.Actor, bytes, wait, r.Call.Done()) // which is closed when a shutdown begins
+	release, ok := b.take(r.Actor, bytes, wait)
 	if !ok {
 		return nil, errNoRoom
 	}

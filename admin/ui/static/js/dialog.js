@@ -7,9 +7,9 @@ import { notice, toast, toastError } from "./feedback.js";
 /**
  * Asks before an action. The dialog stays open while the action runs, and if it fails.
  * @param {object} options
- * @param {string} options.title
+ * @param {Child} options.title
  * @param {Child} options.content
- * @param {string} options.verb the label of the button that goes ahead
+ * @param {Child} options.verb the label of the button that goes ahead
  * @param {boolean} [options.destructive]
  * @param {boolean} [options.wide]
  * @param {() => Promise<string> | string} options.act returns the message of success, or "" for none

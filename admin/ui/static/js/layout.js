@@ -99,6 +99,14 @@ export function field(label, control, hint) {
 }
 
 /**
+ * @param {string} label
+ * @param {HTMLElement} checkbox
+ */
+export function tickBox(label, checkbox) {
+  return h("label", { class: "tick-box" }, h("span", {}, label), checkbox);
+}
+
+/**
  * A row of choices, of which one is on.
  * @param {string} name
  * @param {string} label

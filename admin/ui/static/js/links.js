@@ -10,11 +10,21 @@ export const HOME = new URL("../", import.meta.url).pathname;
 const API = new URL("../../api/v1/", import.meta.url).pathname;
 
 /**
+ * Says whether a parameter has a value. An empty tenant is one: it picks the requests that have none.
+ * @param {[name: string, value: string | undefined]} parameter
+ * @returns {parameter is [string, string]}
+ */
+export function hasValue(parameter) {
+  const [name, value] = parameter;
+  return Boolean(value) || (name === "tenant" && value === "");
+}
+
+/**
  * @param {string} path
  * @param {Query} [query]
  */
 export function withQuery(path, query = {}) {
-  const text = new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []))).toString();
+  const text = new URLSearchParams(Object.entries(query).filter(hasValue)).toString();
   return text ? `${path}?${text}` : path;
 }
 

@@ -1,7 +1,7 @@
 // Moving between views without loading the page again.
 
 import { region } from "./dom.js";
-import { HOME, withQuery } from "./links.js";
+import { HOME, hasValue, withQuery } from "./links.js";
 
 /** @type {Map<string, {scrollY: number, link: ?string}>} by address: where the user was on leaving it */
 const positions = new Map();
@@ -49,7 +49,7 @@ export function setQuery(query, how = "pushState") {
 
 /** Returns the parameters in the address that have a value. */
 export function currentQuery() {
-  return Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value));
+  return Object.fromEntries([...new URLSearchParams(location.search)].filter(hasValue));
 }
 
 /** @returns {string} the address of the view that led to this one, or "" */

@@ -2,10 +2,10 @@
 
 import { get, messageOf, post } from "../api.js";
 import { confirmAction } from "../dialog.js";
-import { h } from "../dom.js";
+import { h, patch } from "../dom.js";
 import { notice, toast, toastError } from "../feedback.js";
 import { count, duration, parseDecimal, plural } from "../format.js";
-import { field } from "../layout.js";
+import { field, tickBox } from "../layout.js";
 import { apiLink } from "../links.js";
 import { asFields, closedAt, describeFilters } from "../list/filters.js";
 import { headerChanges } from "./headers.js";
@@ -21,7 +21,8 @@ import { headerChanges } from "./headers.js";
  * @property {Filters} filters the target's, closed at the time of the count
  * @property {number} total
  * @property {number} unknown how many have an unknown outcome
- * @property {number} skipped how many more match, but cannot be replayed since their endpoint was deleted
+ * @property {{deleted: number, disabled: number, expired: number}} skipped how many more match, which a replay passes over
+ * @property {Plan} [withExpired] the replay that takes the expired jobs too, if there are any
  */
 
 const PATHS = Object.freeze({ replay: "dlq/replay", discard: "dlq/discard", export: "dlq/export", cancel: "requests/cancel" });
@@ -40,8 +41,9 @@ export async function actOnMany(action, target) {
   isBusy = true;
   try {
     const plan = await makePlan(action, target);
-    if (plan.total === 0 && plan.skipped > 0) throw new Error("These jobs cannot be replayed, since their endpoint was deleted.");
-    if (plan.total === 0) throw new Error(`None of these jobs is ${plan.kind}, so there is nothing to ${action}.`);
+    if (plan.total === 0 && !plan.withExpired) {
+      throw new Error(describeSkipped(plan) || `None of these jobs is ${plan.kind}, so there is nothing to ${action}.`);
+    }
     return await CONFIRM[action](plan);
   } catch (error) {
     toastError(error);
@@ -63,8 +65,28 @@ async function makePlan(action, target) {
   const { time } = await get("stats");
   const kind = action === "cancel" ? "waiting" : "dead";
   const filters = closedAt(target.filters, kind === "dead" ? "dead_until" : "until", time);
-  const reply = action === "export" ? await countDead(filters) : await post(PATHS[action], { ...asFields(filters), ids: target.ids, dry_run: true });
-  return { target, kind, filters, total: reply.count, unknown: reply.outcome_unknown ?? 0, skipped: reply.skipped ?? 0 };
+  /** @type {(options?: object) => Promise<Plan>} */
+  const dryRun = async (options) => {
+    const reply = action === "export" ? await countDead(filters) : await post(PATHS[action], { ...asFields(filters), ids: target.ids, ...options, dry_run: true });
+    const skipped = { deleted: reply.skipped ?? 0, disabled: reply.skipped_disabled ?? 0, expired: reply.skipped_expired ?? 0 };
+    return { target, kind, filters, total: reply.count, unknown: reply.outcome_unknown ?? 0, skipped };
+  };
+  const plan = await dryRun();
+  if (plan.skipped.expired > 0) plan.withExpired = await dryRun({ include_expired: true });
+  return plan;
+}
+
+/**
+ * Says which jobs a replay passes over, or returns "".
+ * @param {Plan} plan
+ */
+function describeSkipped({ skipped: { expired, disabled, deleted } }) {
+  const causes = [
+    expired > 0 && `${plural(expired, "job")} that expired`,
+    disabled > 0 && `${plural(disabled, "job")} whose endpoint is disabled`,
+    deleted > 0 && `${plural(deleted, "job")} whose endpoint was deleted`,
+  ].filter(Boolean);
+  return causes.length > 0 ? `A replay passes over ${new Intl.ListFormat("en").format(causes.map(String))}.` : "";
 }
 
 /**
@@ -95,8 +117,9 @@ async function carryOut(path, { filters, target, total, kind }, done, options) {
   return "";
 }
 
-/** @param {Plan} plan */
-function confirmReplay(plan) {
+/** @param {Plan} asked */
+function confirmReplay(asked) {
+  let plan = asked;
   const rate = h("input", { name: "rate", inputmode: "decimal", autocomplete: "off", placeholder: "No limit" });
   const readRate = () => (rate.value.trim() ? parseDecimal(rate.value.trim()) : undefined);
   const estimate = h("span", { "aria-live": "polite" });
@@ -109,21 +132,43 @@ function confirmReplay(plan) {
     }
   }
   rate.oninput = showEstimate;
-  showEstimate();
 
-  const headers = h("textarea", { name: "headers", rows: 2, spellcheck: "false", placeholder: "Authorization: Bearer …" });
-  return confirmAction({
-    ...question("Replay", plan),
-    content: [
+  const [title, verb, counts] = [h("span", {}), h("span", {}), h("div", { class: "stack" })];
+  function showPlan() {
+    const words = question("Replay", plan);
+    title.textContent = words.title;
+    verb.textContent = words.verb;
+    const skipped = describeSkipped(plan);
+    patch(counts,
       summary(plan),
       plan.unknown > 0 && notice("warning", "A replay may repeat work.",
         "A job with an unknown outcome was sent and got no response. Unless the upstream honours idempotency keys, it may act twice."),
-      plan.skipped > 0 && notice("info", `This leaves out ${plural(plan.skipped, "job")}`, "whose endpoint was deleted."),
+      skipped !== "" && notice("info", "Some jobs stay in the DLQ.", skipped));
+    showEstimate();
+  }
+  const includeExpired = h("input", { type: "checkbox", name: "include_expired", "aria-label": "Include the expired" });
+  includeExpired.onchange = () => {
+    plan = (includeExpired.checked && asked.withExpired) || asked;
+    showPlan();
+  };
+  showPlan();
+
+  const headers = h("textarea", { name: "headers", rows: 2, spellcheck: "false", placeholder: "Authorization: Bearer …" });
+  return confirmAction({
+    title,
+    verb,
+    content: [
+      counts,
+      asked.withExpired && tickBox("Include the expired jobs, however late they are", includeExpired),
       field("Jobs per second", rate, estimate),
       h("details", {}, h("summary", {}, "Replace headers"),
         field("Headers", headers, "One Name: value a line, set on every job. Use it for a rotated credential.")),
     ],
-    act: () => carryOut(PATHS.replay, plan, "Requeued", { rate_per_second: readRate(), headers: headerChanges({}, headers.value) }),
+    act() {
+      if (plan.total === 0) throw new Error("There is nothing to replay unless you include the expired jobs.");
+      const options = { rate_per_second: readRate(), headers: headerChanges({}, headers.value), include_expired: includeExpired.checked };
+      return carryOut(PATHS.replay, plan, "Requeued", options);
+    },
   });
 }
 
@@ -169,7 +214,7 @@ function question(verb, { total }) {
 
 /** @param {Plan} plan */
 function summary({ target: { ids, filters }, kind, total, unknown, skipped }) {
-  const leftOut = ids ? ids.length - total - skipped : 0;
+  const leftOut = ids ? ids.length - total - skipped.deleted - skipped.disabled - skipped.expired : 0;
   return h("div", { class: "stack" },
     h("p", { class: "muted" }, ids ? "The selected jobs." : describeFilters(`${kind} jobs`, filters),
       leftOut > 0 && ` This leaves out ${count(leftOut)} that ${leftOut === 1 ? "is" : "are"} not ${kind}, or no longer in the list.`),

@@ -13,6 +13,12 @@ import { Live } from "../live.js";
 /** @typedef {{action: string, stage: string, done: number, total: number}} Progress */
 
 /**
+ * The filters on what never changes about a request. A time alone bounds what they pick, and with no
+ * limit an erasure also reaches what no count includes: calls in flight, and callbacks that outlived their jobs.
+ */
+const LASTING = Object.freeze(["route", "tenant", "endpoint", "key", "trace_id", "text", "since", "until"]);
+
+/**
  * Says whether the filters could name a person. Other selections are for a discard or a cancel.
  * @param {Filters} filters
  */
@@ -30,7 +36,8 @@ export async function erase(filters) {
     const total = (await post("erase", { ...selection, dry_run: true })).count;
     if (total === 0) throw new Error("No request matches, so there is nothing to erase.");
     if (document.querySelector("dialog")) return false; // a second click while the first was counting
-    const erasure = await confirmErasure(filters, total, () => post("erase", { ...selection, limit: total }));
+    const limit = Object.keys(filters).every((name) => LASTING.includes(name)) ? undefined : total;
+    const erasure = await confirmErasure(filters, total, () => post("erase", { ...selection, limit }));
     if (erasure) await reportErasure(erasure);
     return erasure !== null;
   } catch (error) {

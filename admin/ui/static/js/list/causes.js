@@ -18,7 +18,7 @@ const SHOWN_AT_FIRST = 5;
  * @param {boolean} options.showsAll
  * @param {() => void} options.toggleAll
  * @param {(narrowing: Filters) => void} options.open
- * @param {(action: "replay" | "discard", narrowing: Filters) => unknown} options.act
+ * @param {(action: "replay" | "discard", narrowing: Filters) => unknown} [options.act] if the causes can be acted on
  */
 export function causeTable(causes, { showsAll, toggleAll, open, act }) {
   const rows = (showsAll ? causes : causes.slice(0, SHOWN_AT_FIRST)).map((cause) => {
@@ -33,7 +33,7 @@ export function causeTable(causes, { showsAll, toggleAll, open, act }) {
       h("td", { class: "share" }, svg("svg", { class: toneOfCode(cause.status_code), "aria-hidden": "true" },
         svg("rect", { width: `${Math.max(3, (100 * cause.count) / causes[0].count)}%`, height: "100%", rx: 3 }))),
       numberCell("Unknown", h("span", { class: cause.outcome_unknown > 0 ? "tinted warning" : "muted" }, count(cause.outcome_unknown))),
-      h("td", { class: "lead number" }, mayChange() && h("div", { class: "actions" },
+      h("td", { class: "lead number" }, act && mayChange() && h("div", { class: "actions" },
         h("button", { class: "small", "aria-label": `Replay ${name}`, onclick: () => act("replay", narrowing) }, icon("replay"), "Replay"),
         h("button", { class: "small", "aria-label": `Discard ${name}`, onclick: () => act("discard", narrowing) }, "Discard"))));
   });

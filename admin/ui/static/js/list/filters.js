@@ -32,6 +32,15 @@ export function filtersInAddress(withStatus) {
 }
 
 /**
+ * Says whether the filters pick the requests that have no tenant. A list can, but a bulk call
+ * takes an empty tenant for a script's mistake, so there such jobs must be ticked.
+ * @param {Filters} filters
+ */
+export function picksNoTenant({ tenant }) {
+  return tenant === "";
+}
+
+/**
  * Returns the filters with an upper bound on time, unless they have an earlier one.
  * @param {Filters} filters
  * @param {"until" | "dead_until"} bound
@@ -61,6 +70,7 @@ export function describeFilters(things, filters) {
     isWaiting(filters.status) && filters.status,
     filters.status_code && `last result “${describeCode(Number(filters.status_code))}”`,
     FAILURES[filters.had_failure]?.toLowerCase(),
+    picksNoTenant(filters) && "no tenant",
     filters.text && `mentioning “${filters.text}”`,
     ...Object.entries(TEXTS).map(([name, label]) => filters[name] && `${label.toLowerCase()} “${filters[name]}”`),
     ...Object.entries(TIMES).map(([name, label]) => filters[name] && `${label.toLowerCase()} ${formatTime(filters[name])} ${zoneName(filters[name])}`),

@@ -4,10 +4,10 @@ import { get, messageOf } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { STATUSES } from "../labels.js";
-import { field, pills } from "../layout.js";
+import { field, pills, tickBox } from "../layout.js";
 import { afterClick } from "../pointer.js";
 import { formatTime, parseTime, zoneName } from "../time.js";
-import { FAILURES, TEXTS, TIMES } from "./filters.js";
+import { FAILURES, picksNoTenant, TEXTS, TIMES } from "./filters.js";
 
 /** @import { Filters, Route } from "../types.js" */
 
@@ -53,12 +53,14 @@ export class FilterForm {
     /** @type {Filters} */
     const filters = {};
     let problem = "";
+    for (const control of this.#more.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
     for (const [name, value] of new FormData(this.element)) {
       const control = /** @type {?HTMLElement} */ (this.#more.querySelector(`[name=${name}]`));
-      control?.removeAttribute("aria-invalid");
       try {
         const filter = this.#read(name, String(value).trim());
-        if (filter) filters[name] = filter;
+        if (name === "no_tenant" && filters.tenant) throw new Error("Clear the tenant, or untick this.");
+        if (name === "no_tenant") filters.tenant = "";
+        else if (filter) filters[name] = filter;
       } catch (error) {
         control?.setAttribute("aria-invalid", "true");
         problem ||= `${control?.previousSibling?.textContent}: ${messageOf(error)} The list is not filtered by what you typed.`;
@@ -99,7 +101,8 @@ export class FilterForm {
    */
   #showMore(all) {
     const fields = [...this.#more.querySelectorAll("label")];
-    for (const label of fields) label.hidden = !all && !(/** @type {HTMLInputElement} */ (label.control).value);
+    const given = new FormData(this.element);
+    for (const label of fields) label.hidden = !all && !given.get(/** @type {HTMLInputElement} */ (label.control).name);
     this.#more.hidden = fields.every((label) => label.hidden);
     this.#toggle.ariaExpanded = String(all);
   }
@@ -118,6 +121,7 @@ function moreFields(filters) {
   const texts = Object.entries(TEXTS).filter(([name]) => name !== "q" || filters.q); // the search box finds all that q does
   return h("div", { class: "more card", id: "more-filters" },
     texts.map(([name, label]) => field(label, textInput(name, filters[name]))),
+    tickBox("Has no tenant", h("input", { type: "checkbox", name: "no_tenant", checked: picksNoTenant(filters) })),
     field("Last status code", textInput("status_code", filters.status_code, { inputmode: "numeric", placeholder: "503, or 0 for no response" })),
     Object.entries(TIMES).map(([name, label]) => field(label, textInput(name, shownTime(filters[name]), { class: "time", placeholder: "YYYY-MM-DD HH:MM" }))),
     field("Attempts", h("select", { name: "had_failure" },

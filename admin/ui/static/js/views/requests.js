@@ -11,7 +11,7 @@ import { isWaiting } from "../labels.js";
 import { dlqLink, viewLink } from "../links.js";
 import { causeTable } from "../list/causes.js";
 import { clearFiltersLink, coverageNotice, emptyList } from "../list/empty.js";
-import { filtersInAddress } from "../list/filters.js";
+import { filtersInAddress, picksNoTenant } from "../list/filters.js";
 import { FilterForm } from "../list/form.js";
 import { memoryOf } from "../list/memory.js";
 import { pager } from "../list/pages.js";
@@ -152,7 +152,7 @@ class RequestList {
           this.#render();
         },
         open: (narrowing) => navigate(dlqLink({ ...this.form.filters, ...narrowing })),
-        act: (action, narrowing) => this.#act(action, narrowing),
+        act: picksNoTenant(this.form.filters) ? undefined : (action, narrowing) => this.#act(action, narrowing),
       }),
       isEmpty ? emptyList(this.#tab, this.form.filters) : h("section", { class: "card", "data-key": "list" },
         this.#toolbar(listing),
@@ -181,6 +181,7 @@ class RequestList {
     const { selected } = this.#memory;
     const { filters } = this.form;
     if (selected.size > 0) return actionButtons(new Set(selected.values()), "selected", (action) => this.#actOnSelected(action));
+    if (picksNoTenant(filters)) return mayChange() && h("small", {}, "Tick the jobs to act on.");
     const offersErase = this.#tab === "requests" && !filters.status && namesSomeone(filters) && mayChange();
     if (offersErase) return h("button", { class: "quiet", "data-key": "erase", onclick: () => this.#erase() }, "Erase all matching");
     return actionButtons(this.#kindsListed(), Object.keys(filters).length > 0 ? "all matching" : "all", (action) => this.#act(action));
@@ -236,7 +237,9 @@ class RequestList {
   async #actOnSelected(action) {
     const { selected } = this.#memory;
     const ids = [...selected.keys()];
-    if (!this.form.check() || !await actOnMany(action, { ids, filters: this.form.filters })) return;
+    if (!this.form.check()) return;
+    const { tenant, ...others } = this.form.filters;
+    if (!await actOnMany(action, { ids, filters: tenant ? { tenant, ...others } : others })) return;
     const done = action === "cancel" ? "waiting" : "dead";
     for (const id of ids.filter((each) => selected.get(each) === done)) selected.delete(id);
     await this.#reload();

@@ -83,11 +83,10 @@ function summary(route) {
 function tenantTable(route, tenants) {
   return tenants.some(({ tenant }) => tenant) && card("Tenants by backlog",
     table("tenants", ["Tenant"], ["Backlog", "Delivering", "Dead"], tenants.map(({ tenant, pending, delivering, dlq }) =>
-      // No filter picks the empty tenant, so its row has no links.
       h("tr", { "data-key": `tenant ${tenant}` },
-        h("td", { class: "lead" }, tenant ? h("a", { class: "name", href: requestsLink({ route, tenant }) }, tenant) : h("span", { class: "muted" }, "No tenant")),
+        h("td", { class: "lead" }, h("a", { class: tenant ? "name" : "muted", href: requestsLink({ route, tenant }) }, tenant || "No tenant")),
         numberCell("Backlog", count(pending)),
         numberCell("Delivering", count(delivering)),
-        tenant ? deadCell(dlq, dlqLink({ route, tenant }), tenant) : numberCell("Dead", count(dlq))))),
+        deadCell(dlq, dlqLink({ route, tenant }), tenant || "no tenant")))),
     tenants.length === SHOWN_TENANTS && h("small", {}, `The ${SHOWN_TENANTS} largest`));
 }
