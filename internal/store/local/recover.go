@@ -71,6 +71,7 @@ func (s *Store) survey(o wal.Options) (_ *recovery, err error) {
 			return nil, err
 		}
 	}
+	r.findMissingLogs()
 	return r, nil
 }
 
@@ -248,6 +249,7 @@ func (r *recovery) openLogs() (err error) {
 			r.Logger.Warn("removed an unfinished write; a copy is in damaged/", "dir", r.folder.Path(l.name), "bytes", torn)
 		}
 	}
+	r.noteLogs()
 	return nil
 }
 
