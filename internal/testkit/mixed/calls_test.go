@@ -50,6 +50,8 @@ type reply struct {
 	repeated bool // an earlier try got no answer, and may have done some of the work
 }
 
+func (r reply) is(codes ...string) bool { return slices.Contains(codes, r.header.Get("X-Relay-Error")) }
+
 // try makes a call once. If that gets no answer, it returns only when the call has either taken effect or never will.
 func (c *customer) try(req request) (got reply, answered bool) {
 	var err error
@@ -58,9 +60,9 @@ func (c *customer) try(req request) (got reply, answered bool) {
 	c.await("a relay to take "+req.path, func() (string, bool) {
 		began, to = time.Now(), cmp.Or(req.to, c.anyRelay())
 		got, err = c.send(to, req)
-		return "", !errors.Is(err, syscall.ECONNREFUSED) && got.header.Get("X-Relay-Error") != "starting"
+		return "", !errors.Is(err, syscall.ECONNREFUSED) && !got.is("starting", "buffers_full")
 	})
-	answered = err == nil && !slices.Contains([]string{"storage_unavailable", "shutting_down"}, got.header.Get("X-Relay-Error"))
+	answered = err == nil && !got.is("storage_unavailable", "shutting_down")
 	outcome := fmt.Sprintf("%d %.120s", got.status, bytes.TrimSpace(got.body))
 	if err != nil {
 		outcome = err.Error()

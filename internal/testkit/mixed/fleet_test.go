@@ -87,7 +87,7 @@ func (f *fleet) keepMs() int { return 86_400_000 + f.reloads }
 // config has no timeout that a slow machine could reach.
 func (f *fleet) config(r *relay) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "admin.allow_backup = true\ninbound.listen = %q\n%s", r.inbound, keysTOML(f.keys))
+	fmt.Fprintf(&b, "admin.allow_backup = true\nstorage.history_entries = 20000\ninbound.listen = %q\n%s", r.inbound, keysTOML(f.keys))
 	if f.db != nil {
 		fmt.Fprintf(&b, "storage.postgres_url = \"%s&application_name=process-%d\"\n", f.db.URL, r.process)
 		fmt.Fprintf(&b, "storage.lease_ms = %d\n", lease.Milliseconds())

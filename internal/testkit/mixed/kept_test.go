@@ -39,5 +39,8 @@ func (c *customer) resend() {
 		return
 	}
 	c.want(req, got, http.StatusOK)
-	c.accept(j, decode[map[string]any](c, got)["request_id"].(string))
+	type resent struct {
+		ID string `json:"request_id"`
+	}
+	c.accept(j, decode[resent](c, got).ID)
 }

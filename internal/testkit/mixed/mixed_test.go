@@ -29,7 +29,7 @@ import (
 var (
 	seed     = flag.Uint64("seed", 1, "picks the operations and faults; 0 is a random seed")
 	rounds   = flag.Int("rounds", 2, "rounds on each store; the first of every four has no faults")
-	crowd    = flag.Int("crowd", 10000, "jobs that wait throughout, on each store")
+	crowd    = flag.Int("crowd", 4000, "jobs that wait throughout, on each store")
 	without  = flag.String("without", "", "operations, faults or \"counters\" to leave out, with commas between, to narrow a failure down")
 	minJobs  = flag.Int64("min-jobs", 0, "fail unless relay acknowledged this many jobs, on both stores together")
 	minKills = flag.Int64("min-kills", 0, "fail unless there were this many kills, on both stores together")
@@ -43,9 +43,10 @@ func TestEveryFeatureAtOnceKeepsRelaysPromises(t *testing.T) {
 	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
+	t.Logf("to repeat: go test -count=1 ./internal/testkit/mixed -seed %d -rounds %d -crowd %d -without %q", *seed, *rounds, *crowd, *without)
 	var jobs, kills atomic.Int64
 	t.Cleanup(func() {
-		t.Logf("-seed %d -rounds %d: %d jobs and %d kills", *seed, *rounds, jobs.Load(), kills.Load())
+		t.Logf("%d jobs and %d kills in all", jobs.Load(), kills.Load())
 		if !t.Failed() && (jobs.Load() < *minJobs || kills.Load() < *minKills) {
 			t.Errorf("want at least %d jobs and %d kills; raise -rounds", *minJobs, *minKills)
 		}

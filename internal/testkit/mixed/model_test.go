@@ -22,7 +22,7 @@ const (
 	endedOnRequest = cancelled | discarded | erased
 )
 
-func (s states) has(any states) bool { return s&any != 0 }
+func (s states) has(some states) bool { return s&some != 0 }
 
 func (s states) String() string {
 	var names []string
@@ -44,9 +44,9 @@ type job struct {
 
 	may      states // where it may come to rest
 	settled  bool   // it has been seen at rest, and may is that one state
+	survived bool   // and that was after the end of each process that sent it
 	seen     states // where it was last seen, unless it has been replayed since
 	reached  states // all in which it has been seen
-	survived bool   // it has been seen at rest since the end of the process that last sent it
 
 	barred    bool      // nothing has allowed it to be sent
 	notBefore time.Time // by its delay
@@ -97,14 +97,15 @@ type customer struct {
 	tenant string
 	rand   *rand.Rand // of the present operation
 
-	jobs         []*job // in the order submitted
-	endpoints    []*endpoint
-	disablings   map[string]int // by endpoint id
-	marks        int
-	settledAt    int64    // the fleet's crashes when the jobs were last seen at rest
-	settledUnder int      // the latest process then
-	gone         []string // text that an erasure has removed
-	story        []string // for a failure's report
+	jobs       []*job         // in the order submitted
+	marks      int            // how many have been given out
+	endpoints  []*endpoint    // by id, less the deleted
+	disablings map[string]int // by endpoint id
+	gone       []string       // text that an erasure has removed
+	story      []string       // for a failure's report
+
+	settledAt    int64 // the fleet's crashes when the jobs were last seen at rest
+	settledUnder int   // and its latest process
 
 	activeIn     int // the round of its latest operation
 	left, failed bool

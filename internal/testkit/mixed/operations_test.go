@@ -1,6 +1,7 @@
 package mixed
 
-// operations is all that customers do. Each makes its calls, and tells the model what may come of them.
+// operations is all that customers do, and how often in a round. Each makes its calls, and
+// tells the model where its jobs may then come to rest. settle, sooner or later, checks that.
 var operations = []card[*customer]{
 	{"job", 14, (*customer).submitJobs},
 	{"batch", 10, (*customer).submitBatch},

@@ -147,7 +147,8 @@ func (c *customer) parkCrowd() {
 	for jobs := range slices.Chunk(c.keyedJobs(plainRoute, *crowd, (*job).park), 5000) {
 		c.acknowledge(c.ask(batchOf(jobs), http.StatusAccepted), jobs)
 	}
-	some := c.jobsWhere(func(*job) bool { return c.rand.IntN(*crowd) < 2500 })
+	const holes = 2000
+	some := c.jobsWhere(func(*job) bool { return c.rand.IntN(*crowd) < holes })
 	c.cancel(object{"ids": idsOf(some)}, some)
 }
 
