@@ -61,7 +61,7 @@ func (d *Dispatcher) read(t *task) error {
 		return nil
 	}
 	defer d.inbox.post(t.partition.noteRead)
-	err := t.memory.readJob(d.dispatching)
+	err := t.memory.readJob(d.dispatching, t.isUnproven)
 	if err != nil && !errors.Is(err, job.ErrLeaseLost) && d.dispatching.Err() == nil {
 		d.logStoreError("cannot read a job; trying again", err)
 	}

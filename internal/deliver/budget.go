@@ -3,7 +3,9 @@ package deliver
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
+	"time"
 
 	"relay/internal/job"
 )
@@ -45,15 +47,20 @@ type loan struct {
 type waiter struct {
 	loan    *loan
 	bytes   int
+	since   time.Time
 	granted chan struct{}
 }
 
 // grow waits until the loan is n bytes larger, or ctx ends. Call repay in either case.
-func (l *loan) grow(ctx context.Context, n int) error {
-	b, w := l.budget, &waiter{loan: l, bytes: n, granted: make(chan struct{})}
+func (l *loan) grow(ctx context.Context, n int) error { return l.growAsOf(ctx, n, time.Now()) }
+
+// growAsOf is grow for one who counts as having come at another time.
+func (l *loan) growAsOf(ctx context.Context, n int, since time.Time) error {
+	b, w := l.budget, &waiter{loan: l, bytes: n, since: since, granted: make(chan struct{})}
 	b.mu.Lock()
 	if !w.grant() {
-		b.waiting = append(b.waiting, w)
+		ahead := sort.Search(len(b.waiting), func(i int) bool { return b.waiting[i].since.After(since) })
+		b.waiting = slices.Insert(b.waiting, ahead, w)
 	}
 	b.mu.Unlock()
 	select {

@@ -146,6 +146,7 @@ func (d *Dispatcher) start(req request, claimed store.Claimed) {
 		d.bodies += t.bytes
 		if t.job.UnreadBytes > 0 {
 			p.unread++
+			t.isUnproven = p.isUnproven()
 		}
 		d.hand(t)
 	}

@@ -29,6 +29,8 @@ const (
 	alwaysSmall, neverSmall = 64 << 10, 1 << 20
 	// firstPatience is how long a large body may lie unused while others wait for room.
 	firstPatience = 100 * time.Millisecond
+	// unprovenHandicap is for how long other large jobs overtake one whose endpoint is not known to work.
+	unprovenHandicap = 15 * time.Second
 )
 
 // largestSmallJob returns the size at which even all of a route's places hold well under
@@ -68,8 +70,12 @@ func (d *Dispatcher) newMemory(j *job.Job) *memory {
 }
 
 // readJob waits for room, and fills in a job that its claim left unread.
-func (m *memory) readJob(ctx context.Context) error {
-	if err := m.request.grow(ctx, m.job.UnreadBytes); err != nil {
+func (m *memory) readJob(ctx context.Context, isUnproven bool) error {
+	since := time.Now()
+	if isUnproven {
+		since = since.Add(unprovenHandicap)
+	}
+	if err := m.request.growAsOf(ctx, m.job.UnreadBytes, since); err != nil {
 		return err
 	}
 	whole, err := m.d.Store.Read(ctx, m.job)

@@ -31,6 +31,15 @@ func occupy(t *testing.T, b *budget) *loan {
 	return l
 }
 
+func awaitWaiters(t *testing.T, b *budget, n int) {
+	t.Helper()
+	relaytest.Eventually(t, fmt.Sprint(n, " to wait for room"), func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return len(b.waiting) == n
+	})
+}
+
 func TestNoRouteTenantOrEndpointCanUseUpABudget(t *testing.T) {
 	t.Parallel()
 	atOnce, cancel := context.WithCancel(t.Context())
@@ -76,6 +85,27 @@ func TestHangingEndpointsWithLargeEventsHoldUpNoOther(t *testing.T) {
 	send("healthy", healthy.URL)
 	if healthy.WaitCalls(1)[0].Body != string(body) {
 		t.Error("the event was garbled")
+	}
+}
+
+func TestAnEndpointThatWorksGetsRoomBeforeThoseThatMayNot(t *testing.T) {
+	t.Parallel()
+	up := relaytest.NewUpstream(t, nil)
+	r := newRig(t, relaytest.EndpointsTOML)
+	r.largeJobs = newBudget(1)
+	others := occupy(t, r.largeJobs)
+	for i, id := range []string{"new", "works"} {
+		e, _, err := r.Endpoints.Put(t.Context(), "hooks", id, endpoint.Spec{URL: up.URL + "/" + id})
+		check(t, err)
+		if id == "works" {
+			r.Endpoints.Report(e, true, http.StatusOK)
+		}
+		r.enqueue("hooks", 1, e.Address, func(j *job.Job) { j.Body = randomBytes(256 << 10) })
+		awaitWaiters(t, r.largeJobs, i+1)
+	}
+	others.repay()
+	if first := up.WaitCalls(2)[0].URI; first != "/works" {
+		t.Errorf("%s went first", first)
 	}
 }
 
@@ -151,11 +181,7 @@ func TestKeptResponsesWaitForRoomAndAllArriveThoughNoneFits(t *testing.T) {
 	for _, tenant := range []string{"sized", "chunked"} {
 		r.enqueue("a", 8, forTenant(tenant), func(j *job.Job) { ids = append(ids, j.ID) })
 	}
-	relaytest.Eventually(t, "all to wait for room", func() bool {
-		r.responses.mu.Lock()
-		defer r.responses.mu.Unlock()
-		return len(r.responses.waiting) == len(ids)
-	})
+	awaitWaiters(t, r.responses, len(ids))
 	others.repay()
 	for _, id := range ids {
 		check(t, r.Store.Await(t.Context(), id))

@@ -142,7 +142,7 @@ func (p *partition) hasPlace() bool {
 		return false
 	}
 	limit := p.route.upstream.PerTenant.Concurrency
-	if p.Endpoint != "" && !p.works {
+	if p.isUnproven() {
 		limit = 1
 	}
 	return limit == 0 || p.turn.InFlight() < limit
@@ -159,6 +159,8 @@ func (p *partition) scope() flow.Scope {
 	}
 	return scope
 }
+
+func (p *partition) isUnproven() bool { return p.Endpoint != "" && !p.works }
 
 func (p *partition) isFailing() bool {
 	return p.Endpoint != "" && p.route.d.Endpoints.IsFailing(p.Route, p.Endpoint)

@@ -23,6 +23,7 @@ type task struct {
 	bytes    int             // of the body, if the claim read it
 	memory   *memory         // nil unless the job is large or its response is kept
 
+	isUnproven              bool // its endpoint was not known to work
 	isConclusive, succeeded bool // of an attempt to an endpoint
 }
 

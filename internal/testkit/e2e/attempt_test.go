@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,10 +60,14 @@ func TestAnAttemptThatAShutdownCutsIsOnTheRecord(t *testing.T) {
 func TestASlowAttemptThatACrashCutsIsOnTheRecordOnce(t *testing.T) {
 	t.Parallel()
 	up := relaytest.NewUpstream(t, relaytest.InTurn(relaytest.Hang, relaytest.Statuses(200)))
-	r := relaytest.Start(t, up.Route("a", "max_attempts = 1"))
+	r := relaytest.Start(t, up.Route("a", "max_attempts = 1", "timeout_ms = 600000"))
 	id := r.Submit("a", "{}")
-	written := r.Metric("relay_wal_bytes")
-	relaytest.Eventually(t, "the attempt's mark", func() bool { return r.Metric("relay_wal_bytes") > written })
+	up.WaitCalls(1)
+	stored := r.Record(id).ID
+	relaytest.Eventually(t, "a second record of the job, the attempt's mark", func() bool {
+		segment, _ := os.ReadFile(filepath.Join(r.DataDir, "queue", "00000000000000000001"))
+		return bytes.Count(segment, stored[:]) == 2
+	})
 	if got := r.Record(id); got.OutcomeUnknown || len(got.Attempts) > 0 {
 		t.Errorf("in flight the job is %+v", got)
 	}
