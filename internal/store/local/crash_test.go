@@ -154,7 +154,7 @@ func (h *story) run() {
 	operations := slices.Concat(
 		slices.Repeat([]func(){h.enqueue}, 12), slices.Repeat([]func(){h.attempt}, 16),
 		slices.Repeat([]func(){h.cancel, h.replay, h.discard}, 3), slices.Repeat([]func(){h.kill, h.putRow, h.erase}, 2),
-		[]func(){h.resubmit, h.pause, h.idle, h.restart, h.raceCompaction, h.rekey},
+		[]func(){h.fanOut, h.resubmit, h.pause, h.idle, h.restart, h.raceCompaction, h.rekey},
 	)
 	for range historyLength {
 		time.Sleep(time.Millisecond)

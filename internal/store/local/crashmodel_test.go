@@ -48,6 +48,13 @@ type modelJob struct {
 	unsure []state
 }
 
+func (j modelJob) isInWindow() bool { return j.dedup.Until.After(time.Now()) }
+
+// holdsKey reports whether the job has a dedup key, and must hold it in this status.
+func (j modelJob) holdsKey(status job.Status) bool {
+	return !j.dedup.IsZero() && (status == job.Queued || status != gone && j.isInWindow())
+}
+
 type model struct {
 	jobs   map[job.ID]modelJob
 	paused []bool              // each value that it may have
@@ -151,7 +158,7 @@ func (j modelJob) observe(s *Store, id job.ID) (state, error) {
 	if !j.dedup.IsZero() {
 		receipt := holderOf(s, j.dedup)
 		held := !receipt.ID.IsZero()
-		if held && receipt.ID != id || !held && got.status != gone {
+		if held && receipt.ID != id || !held && j.holdsKey(got.status) || held && !j.isInWindow() && got.status != job.Queued {
 			return got, fmt.Errorf("it is %s, and its dedup key gives %+v", got.status, receipt)
 		}
 		if held && got.status == gone {
@@ -164,7 +171,7 @@ func (j modelJob) observe(s *Store, id job.ID) (state, error) {
 			want.response = got.response
 		}
 		ended := got.body == "" && (want.status == gone || want.status == job.Delivered && !time.Now().Before(want.keptUntil))
-		if ended && (got.status == want.status || got.status == gone && j.dedup.IsZero()) ||
+		if ended && (got.status == want.status || got.status == gone && !j.isInWindow()) ||
 			got.status == want.status && got.count == want.count && got.attempts == want.attempts && got.body == want.body && got.response == want.response &&
 				(got.status != job.Delivered || !want.keptUntil.IsZero()) {
 			return want, nil

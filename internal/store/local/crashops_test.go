@@ -47,7 +47,8 @@ func (h *story) anyJob() (*job.Job, state) {
 		j.OrderKey = fmt.Sprint("key", h.rng.IntN(2))
 	}
 	if h.rng.IntN(3) == 0 {
-		keyed(j, j.ID.String(), job.MaxDelay).Dedup.Inbound = h.rng.IntN(3) == 0
+		window := []time.Duration{job.MaxDelay, job.MaxDelay, -time.Second}[h.rng.IntN(3)]
+		keyed(j, j.ID.String(), window).Dedup.Inbound = h.rng.IntN(3) == 0
 	}
 	switch h.rng.IntN(10) {
 	case 0, 1:
@@ -65,7 +66,12 @@ func (h *story) accept(jobs []*job.Job, states []state) bool {
 	}
 	_, err := h.store.Enqueue(context.Background(), jobs, job.Quota{})
 	if err != nil {
-		h.unsure = h.unsure || slices.ContainsFunc(states, func(s state) bool { return s.status != states[0].status }) // one log may have taken its share
+		for _, j := range jobs {
+			if _, isShown := h.store.visibleEntry(j.ID); isShown && !h.isStalling() {
+				h.t.Fatalf("job %s is stored, though its call failed: %v", j.ID, err)
+			}
+		}
+		h.unsure = h.unsure || needsSeveralWrites(jobs) // hidden jobs keep their keys and their order until their ends are written
 		return false
 	}
 	h.with(func(m model) {
@@ -78,9 +84,19 @@ func (h *story) accept(jobs []*job.Job, states []state) bool {
 	return true
 }
 
+// fanOut has jobs for both logs, and too many for one write.
+func (h *story) fanOut() {
+	jobs, states := make([]*job.Job, 5), make([]state, 5)
+	for i := range jobs {
+		jobs[i], states[i] = h.anyJob()
+	}
+	jobs[1].DeadAt, jobs[1].Due, states[1].status, states[1].due = time.Now(), time.Time{}, job.Dead, time.Time{}
+	h.accept(jobs, states)
+}
+
 func (h *story) resubmit() {
 	for _, id := range h.model.ids() {
-		if first := h.model.jobs[id]; !first.dedup.IsZero() && first.now.status != gone {
+		if first := h.model.jobs[id]; first.holdsKey(first.now.status) {
 			j, _ := h.newJob()
 			j.Dedup = first.dedup
 			r, err := h.store.Enqueue(context.Background(), []*job.Job{j}, job.Quota{})

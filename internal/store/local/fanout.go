@@ -66,7 +66,7 @@ func (a *admission) fill(part *batch, jobs []*job.Job, next int) int {
 		}
 		it := newItem(jobs[next])
 		if len(part.jobs) == 0 {
-			part.buf = slices.Grow(part.buf, max(it.size(), min(job.MaxCopyBytes, (len(jobs)-next)*it.size())))
+			part.buf = slices.Grow(part.buf, max(it.size(), min(a.partBytes(), (len(jobs)-next)*it.size())))
 		} else if len(part.buf)+it.size() > cap(part.buf) {
 			break
 		}
@@ -76,6 +76,9 @@ func (a *admission) fill(part *batch, jobs []*job.Job, next int) int {
 	}
 	return next
 }
+
+// partBytes is at most a segment, which keeps the syncs that other jobs share short.
+func (s *Store) partBytes() int { return min(job.MaxCopyBytes, int(s.segmentSize)) }
 
 // commit writes jobs that are entered already.
 func (b *batch) commit() error {

@@ -135,6 +135,49 @@ func TestARelayThatLacksAKeyLeavesThoseJobsWaiting(t *testing.T) {
 	}
 }
 
+func TestKeysStoredInClearStillMatchOnceAFleetIsEncrypted(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	lacking := open(t, o)
+	old := enqueue(t, lacking, newJob("old"))
+	o.Keys = keyring(1)
+	a, b := open(t, o), open(t, o)
+	fresh := enqueue(t, a, newJob("fresh"))
+	for key, want := range map[string]job.ID{"old": old.ID, "fresh": fresh.ID} {
+		if got := enqueue(t, b, newJob(key)); got.ID != want {
+			t.Errorf("the key %s made the jobs %s and %s", key, want, got.ID)
+		}
+	}
+	if _, err := offer(t.Context(), lacking, newJob("fresh"), job.Quota{}); !errors.Is(err, job.ErrUnavailable) {
+		t.Errorf("a relay that cannot check the key answered %v", err)
+	}
+}
+
+func TestASharedBodyOpensOnlyForItsOwnJobsAndSurvivesRekeying(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	o.Keys = keyring(1)
+	s, body := open(t, o), make([]byte, job.MaxCopyBytes/2+1)
+	jobs := []*job.Job{newJob(""), newJob("")}
+	jobs[0].Body, jobs[1].Body = body, body
+	_, err := s.Enqueue(t.Context(), jobs, job.Quota{})
+	must(t, err)
+	stranger, conn := enqueue(t, s, newJob("")).ID, connect(t, o)
+	exec(t, conn, `UPDATE payloads SET body = (SELECT body FROM payloads WHERE id = $2) WHERE id = $1`, stranger.String(), jobs[1].ID.String())
+	if got, err := s.Get(t.Context(), stranger); err == nil && len(got.Body) > 0 {
+		t.Fatal("another job was given the shared body")
+	}
+	_, err = s.Erase(t.Context(), []store.Entry{{ID: stranger}, {ID: jobs[0].ID}})
+	must(t, err)
+	must(t, s.Close())
+	o.Keys = keyring(2, 1)
+	must(t, open(t, o).Rekey(t.Context(), nil))
+	o.Keys = keyring(2)
+	if got := claimOne(t, open(t, o)); len(got.Body) != len(body) {
+		t.Fatalf("claimed a body of %d bytes", len(got.Body))
+	}
+}
+
 func TestAPayloadOpensOnlyForItsOwnJob(t *testing.T) {
 	t.Parallel()
 	o := options(t)

@@ -73,7 +73,7 @@ func TestAQuotaHoldsAcrossRelays(t *testing.T) {
 	together(t, 100, func(i int) error {
 		j := newJob("")
 		j.Body = make([]byte, 100_000)
-		if _, err := offer(t.Context(), fleet[i%4], j, job.Quota{TotalBytes: 1_050_000}); !errors.Is(err, job.ErrQuota) {
+		if _, err := offer(t.Context(), fleet[i%4], j, job.Quota{TotalBytes: 1_150_000}); !errors.Is(err, job.ErrQuota) {
 			return err
 		}
 		return nil

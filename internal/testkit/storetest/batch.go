@@ -84,15 +84,22 @@ func acceptsLargeBatches(r *rig) {
 
 func boundsInboundIDs(r *rig) {
 	quota := job.Quota{DedupKeys: 3}
+	var made []*job.Job
 	isKnown := func(n int) bool {
 		j := r.job(keyed("event "+strconv.Itoa(n), time.Hour+time.Duration(n)*time.Minute))
 		j.Dedup.Inbound = true
 		receipt, err := r.enqueue(j, quota)
 		r.ok(err)
+		made = append(made, j)
 		return receipt.Duplicate
 	}
 	for n := range 8 {
 		r.equal("is known at first", isKnown(n), false)
+	}
+	r.equal("the oldest is known while its job waits", isKnown(0), true)
+	for _, j := range r.claim(made[:8]...) {
+		r.settle(j, 200, job.Settlement{Outcome: job.Succeed})
+		r.status(j, job.Delivered)
 	}
 	for _, key := range []string{"a", "b", "k"} {
 		r.ok(r.offer(r.job(keyed(key, time.Minute)), quota))

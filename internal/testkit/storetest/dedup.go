@@ -13,7 +13,9 @@ func dedupBehaviours() []behaviour {
 		{"a duplicate gets the holder's present status", followsHolder},
 		{"a key with other content is refused", refusesReuse},
 		{"cancelling or discarding frees a key", freesKeys},
-		{"a key is free after its window", expiresKeys},
+		{"a key is free after its window, unless its job is in the queue", expiresKeys(false)},
+		{"so is the id of a vendor's event", expiresKeys(true)},
+		{"a key counts only within its window", uncountsKeys},
 		{"concurrent submissions of one key make one job", dedupsRivals},
 		{"a full store still answers duplicates", boundsKeys},
 	}
@@ -65,14 +67,57 @@ func freesKeys(r *rig) {
 	r.repeats(r.add(keyed("k", time.Hour)), job.Queued)
 }
 
-func expiresKeys(r *rig) {
-	first := r.add(keyed("k", 20*time.Millisecond))
-	time.Sleep(time.Until(first.Dedup.Until.Add(2 * time.Millisecond)))
-	second := r.add(keyed("k", time.Hour))
-	r.cancel(first, 1) // which must not free the key of the second
-	r.repeats(second, job.Queued)
-	r.reopen()
-	r.repeats(second, job.Queued)
+func expiresKeys(inbound bool) func(*rig) {
+	return func(r *rig) {
+		key := func(window time.Duration) option {
+			return func(j *job.Job) {
+				keyed("k", window)(j)
+				j.Dedup.Inbound = inbound
+			}
+		}
+		const over = -time.Second
+		isHeldBy := func(holder *job.Job, status job.Status) {
+			r.Helper()
+			r.status(holder, status)
+			receipt, err := r.enqueue(r.job(key(time.Hour)), job.Quota{})
+			r.ok(err)
+			r.equal("receipt", receipt, job.Receipt{ID: holder.ID, Status: status, Duplicate: true})
+		}
+		first := r.add(key(over))
+		isHeldBy(first, job.Queued)
+		claimed := r.claimOne(first)
+		isHeldBy(first, job.Delivering)
+		r.settle(claimed, 500, job.Settlement{Outcome: job.Retry})
+		isHeldBy(first, job.Retrying)
+		r.kill(first)
+		r.reopen()
+		r.replay(only(first), dlq.ReplayOptions{}, 1)
+		isHeldBy(first, job.Queued)
+		r.reopen()
+		isHeldBy(first, job.Queued)
+		r.deliver(first)
+
+		second := r.add(key(over))
+		r.kill(second)
+		third := r.add(key(time.Hour))
+		r.deliver(third)
+		r.replay(only(second), dlq.ReplayOptions{}, 1)
+		r.reopen()
+		isHeldBy(third, job.Delivered)
+		r.deliver(second) // which must not free the key of the third
+		r.reopen()
+		isHeldBy(third, job.Delivered)
+	}
+}
+
+func uncountsKeys(r *rig) {
+	first, one := r.add(keyed("k", time.Millisecond)), job.Quota{DedupKeys: 1}
+	r.becomes("a new key's refusal", func() any { return r.offer(r.job(on(other), keyed("k", time.Hour)), one) }, nil)
+	r.repeats(first, job.Queued)
+	r.fails(r.offer(r.job(holding("other"), keyed("k", time.Hour)), one), job.ErrKeyReused)
+	r.deliver(first)
+	r.fails(r.offer(r.job(keyed("k", time.Hour)), one), job.ErrQuota)
+	r.repeats(r.add(keyed("k", time.Hour)), job.Queued)
 }
 
 func dedupsRivals(r *rig) {

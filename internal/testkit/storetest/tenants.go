@@ -12,12 +12,12 @@ import (
 )
 
 func tenantBehaviours() []behaviour {
-	return []behaviour{
+	return append(quotaBehaviours(), []behaviour{
 		{"attributes come back as they were stored", keepsAttributes},
 		{"dedup keys and order keys belong to one partition", separatesKeys},
 		{"a tenant's quota spans its endpoints and spares other tenants", holdsTenantQuotas},
 		{"Backlogs counts each partition", countsBacklogs},
-	}
+	}...)
 }
 
 func keepsAttributes(r *rig) {
