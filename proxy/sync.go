@@ -57,7 +57,7 @@ func (c *call) serveSync() {
 		c.noteUnsent(refusal)
 	}
 	if v.Status != 0 {
-		c.exchange.CopyHeader(&c.ctx.Response.Header)
+		c.copyHeader(v)
 	}
 	c.stamp(v)
 	if keep && c.onFailure == intake.KeepInDLQ {
@@ -179,14 +179,18 @@ func (c *call) noteUnsent(cause error) {
 	c.job.UncountAttempt()
 }
 
+// copyHeader gives the reply the upstream's fields, but for those by which it would seem to speak for this relay.
+func (c *call) copyHeader(v upstream.Verdict) {
+	c.exchange.DropField("X-Relay-Error")
+	if v.Outcome != upstream.Succeeded {
+		c.exchange.DropField("X-Relay-Job-Id")
+	}
+	c.exchange.CopyHeader(&c.ctx.Response.Header)
+}
+
 // stamp adds relay's fields to the reply.
 func (c *call) stamp(v upstream.Verdict) {
 	h := &c.ctx.Response.Header
-	// An upstream must not seem to speak for this relay.
-	h.Del("X-Relay-Error")
-	if v.Outcome != upstream.Succeeded {
-		h.Del("X-Relay-Job-Id")
-	}
 	var text [32]byte
 	h.SetBytesV("X-Relay-Request-Id", c.job.ID.Append(text[:0]))
 	h.SetBytesV("X-Relay-Attempts", strconv.AppendInt(text[:0], int64(c.job.AttemptCount), 10))
