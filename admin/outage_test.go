@@ -43,9 +43,14 @@ type failingStore struct {
 	stopped chan struct{} // gets a value when a search begins, and is closed when it stops
 }
 
-func (s failingStore) Get(context.Context, job.ID) (*store.Stored, error) { return nil, errAway }
+func (s failingStore) Peek(context.Context, job.ID) (*store.Stored, int, error) {
+	return nil, 0, errAway
+}
 
 func (s failingStore) Stats(context.Context) (map[string]store.RouteStats, error) {
+	if s.left.Load() > 0 {
+		return nil, nil
+	}
 	return nil, errAway
 }
 
@@ -86,6 +91,8 @@ func (s failingStore) Load(_ context.Context, entries []store.Entry) ([]*store.S
 	}
 	return []*store.Stored{{Status: job.Dead, Job: job.Job{ID: entries[0].ID, Request: job.Request{Body: []byte(strings.Repeat("x", 1000))}}}}, nil
 }
+
+func (s failingStore) HoldBack(context.Context, []store.Entry) (func(), error) { return func() {}, nil }
 
 func (s failingStore) Revive(context.Context, []*store.Stored, bool) (int, error) { return 1, nil }
 

@@ -159,8 +159,8 @@ func TestADeletedEndpointsDeadJobsStayInTheDLQ(t *testing.T) {
 
 		in.wantRefusal("POST", "/api/v1/requests/"+lost+"/replay", "", 409, "endpoint_deleted")
 		in.wantRefusal("POST", "/api/v1/requests/"+kept+"/replay", `{"headers":{"X-Note":"never sent"}}`, 400, "invalid_request")
-		in.wantReply("/api/v1/dlq/replay", `{"dry_run":true}`, `{"status":"dry_run","count":1,"outcome_unknown":0,"skipped":1}`)
-		in.wantReply("/api/v1/dlq/replay", "", `{"status":"requeued","count":1,"skipped":1}`)
+		in.wantReply("/api/v1/dlq/replay", `{"dry_run":true}`, `{"status":"dry_run","count":1,"outcome_unknown":0,"skipped":1,`+nonePassedOver)
+		in.wantReply("/api/v1/dlq/replay", "", `{"status":"requeued","count":1,"skipped":1,`+nonePassedOver)
 		in.WaitStatus(kept, job.Delivered)
 		in.wantListed("/api/v1/dlq?endpoint=gone", lost)
 	})

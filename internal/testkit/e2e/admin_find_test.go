@@ -72,7 +72,7 @@ func TestBulkCallsAndExportsKeepToTheirFilters(t *testing.T) {
 		in.wantRefusal("POST", "/api/v1/dlq/discard", `{"tenant":""}`, 400, "invalid_request")
 		in.wantReply("/api/v1/dlq/discard", `{"tenant":"a"}`, `{"status":"discarded","count":2}`)
 		in.wantReply("/api/v1/dlq/discard", `{"had_failure":false}`, `{"status":"discarded","count":1}`)
-		in.wantReply("/api/v1/dlq/replay", `{"tenant":"b"}`, `{"status":"requeued","count":1}`)
+		in.wantReply("/api/v1/dlq/replay", `{"tenant":"b"}`, `{"status":"requeued","count":1,`+nonePassedOver)
 	})
 }
 

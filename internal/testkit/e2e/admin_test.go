@@ -83,6 +83,9 @@ func (in incident) wantListed(path string, ids ...string) {
 	}
 }
 
+// nonePassedOver ends the reply to a bulk replay that met no expired job and no disabled endpoint.
+const nonePassedOver = `"skipped_expired":0,"skipped_disabled":0}`
+
 // wantReply posts body and compares the whole reply, as JSON.
 func (in incident) wantReply(path, body, want string) {
 	in.t.Helper()
@@ -233,18 +236,18 @@ func TestAdminSummarizesExportsReplaysAndDiscardsInBulk(t *testing.T) {
 	}
 
 	in.heal()
-	in.wantReply("/api/v1/dlq/replay", `{"route":"mail","limit":4,"dry_run":true}`, `{"status":"dry_run","count":4,"outcome_unknown":1}`)
+	in.wantReply("/api/v1/dlq/replay", `{"route":"mail","limit":4,"dry_run":true}`, `{"status":"dry_run","count":4,"outcome_unknown":1,`+nonePassedOver)
 	in.wantReply("/api/v1/dlq/discard", `{"all":true,"dry_run":true}`, `{"status":"dry_run","count":6,"outcome_unknown":2}`)
-	in.wantReply("/api/v1/dlq/replay", `{"route":"mail","limit":1}`, `{"status":"requeued","count":1}`)
+	in.wantReply("/api/v1/dlq/replay", `{"route":"mail","limit":1}`, `{"status":"requeued","count":1,`+nonePassedOver)
 	in.WaitStatus(ids[0], job.Delivered)
 
-	in.wantReply("/api/v1/dlq/replay", `{"status_code":401,"headers":{"Authorization":"Bearer rotated"}}`, `{"status":"requeued","count":1}`)
+	in.wantReply("/api/v1/dlq/replay", `{"status_code":401,"headers":{"Authorization":"Bearer rotated"}}`, `{"status":"requeued","count":1,`+nonePassedOver)
 	in.WaitStatus(ids[5], job.Delivered)
 	if got := in.up.Calls()[7].Header.Get("Authorization"); got != "Bearer rotated" {
 		t.Errorf("the replayed job has Authorization %q", got)
 	}
 
-	in.wantReply("/api/v1/dlq/replay", `{"status_code":503,"rate_per_second":0.001}`, `{"status":"requeued","count":2}`)
+	in.wantReply("/api/v1/dlq/replay", `{"status_code":503,"rate_per_second":0.001}`, `{"status":"requeued","count":2,`+nonePassedOver)
 	in.WaitStatus(ids[1], job.Delivered)
 	if r := in.Record(ids[2]); r.WaitingFor != job.ForDelay || time.Until(*r.NextAttemptAt) < 900*time.Second {
 		t.Errorf("the second of two, 1000 s apart: %+v", r)
@@ -254,7 +257,7 @@ func TestAdminSummarizesExportsReplaysAndDiscardsInBulk(t *testing.T) {
 	in.WaitStatus(ids[3], job.Discarded)
 	in.wantListed("/api/v1/dlq", ids[4])
 	in.wantReply("/api/v1/dlq/discard", `{"all":true}`, `{"status":"discarded","count":1}`)
-	in.wantReply("/api/v1/dlq/replay", ``, `{"status":"requeued","count":0}`)
+	in.wantReply("/api/v1/dlq/replay", ``, `{"status":"requeued","count":0,`+nonePassedOver)
 	if body := in.Admin("GET", "/api/v1/dlq/export", "").Want(200).Body; body != "" {
 		t.Errorf("the export of an empty DLQ: %q", body)
 	}

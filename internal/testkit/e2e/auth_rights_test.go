@@ -196,7 +196,7 @@ func TestOtherRoutesDoNotExistForALimitedKey(t *testing.T) {
 		in.wantRefusal("POST", "/api/v1/requests/"+theirs+"/replay", "", 404, "unknown_id")
 		in.wantRefusal("POST", "/api/v1/requests/"+waiting+"/cancel", "", 404, "unknown_id")
 		in.wantRefusal("POST", "/api/v1/dlq/discard", "{}", 400, "invalid_request") // its limit is no filter
-		in.wantReply("/api/v1/dlq/replay", `{"ids":["`+theirs+`"]}`, `{"status":"requeued","count":0}`)
+		in.wantReply("/api/v1/dlq/replay", `{"ids":["`+theirs+`"]}`, `{"status":"requeued","count":0,`+nonePassedOver)
 		in.wantReply("/api/v1/requests/cancel", `{"all":true}`, `{"status":"cancelled","count":0}`)
 		in.wantReply("/api/v1/dlq/discard", `{"all":true}`, `{"status":"discarded","count":1}`)
 		for _, body := range []string{`{"route":"other"}`, `{"ids":["` + theirs + `"]}`, `{"all":true}`} {
