@@ -23,7 +23,7 @@ type Catalog interface {
 	// Response opens the response that is kept with a job, or returns job.ErrNotKept.
 	Response(ctx context.Context, id job.ID) (*ResponseStream, error)
 
-	// List returns one page of the jobs that f picks. It may leave out their headers, and cut their bodies at PreviewBytes.
+	// List returns one page of the jobs that f picks. Each is shortened.
 	List(ctx context.Context, f job.Filter, p job.Page) (Listing, error)
 	// Scan yields an entry for each selected job, in any order, without holding up
 	// other calls. With a Limit it may yield more, so long as the oldest are among them.

@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"relay/internal/job"
 	"relay/internal/store"
@@ -68,8 +67,7 @@ func (s *Store) List(ctx context.Context, f job.Filter, page job.Page) (store.Li
 			return store.Listing{}, err
 		}
 		if err == nil && f.AllowsStatus(j.Status) {
-			// A copy, so that a page does not hold its jobs' records whole.
-			j.Header, j.Body = nil, slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
+			j.Shorten()
 			listing.Jobs = append(listing.Jobs, j)
 		}
 	}

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -32,7 +31,7 @@ func (s *Store) List(ctx context.Context, f job.Filter, p job.Page) (list store.
 		if err != nil {
 			return nil, err
 		}
-		j.Header, j.Body = nil, slices.Clone(j.Body[:min(len(j.Body), store.PreviewBytes)])
+		j.Shorten()
 		return j.shown(), nil
 	}, `SELECT job.* FROM unnest($1::text[]) page (id), LATERAL (`+briefJobs+` WHERE id = page.id LIMIT 1) job`, ids)
 	return list, err
