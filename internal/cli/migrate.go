@@ -26,9 +26,6 @@ import (
 	"relay/internal/store/postgres"
 )
 
-// endpointTable is the store's table of endpoints.
-const endpointTable = "endpoints"
-
 // contents counts what a data folder holds.
 type contents struct {
 	Waiting   int `json:"waiting"`
@@ -62,7 +59,7 @@ func (c *contents) add(t store.Transfer) {
 		}
 	}
 	for _, row := range t.Rows {
-		if row.Table == endpointTable {
+		if row.Table == store.EndpointsTable {
 			c.Endpoints++
 		}
 	}

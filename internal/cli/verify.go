@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"relay/internal/config"
+	"relay/internal/store"
 	"relay/internal/store/local"
 )
 
@@ -38,7 +39,7 @@ report any damage. It writes nothing, and exits 1 if it finds damage.`,
 		if err != nil {
 			return err
 		}
-		report := verification{found, found.Rows[endpointTable]}
+		report := verification{found, found.Rows[store.EndpointsTable]}
 		if err := show(cmd, report, func(w io.Writer) { printReport(w, cfg.Storage.Dir, report) }); err != nil {
 			return err
 		}
