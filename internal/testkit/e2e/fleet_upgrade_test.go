@@ -60,6 +60,7 @@ func TestAReleasedRelayThatRunsThroughAnUpgradeHarmsNoJob(t *testing.T) {
 	for range 10 {
 		submit(upgraded, answered.Add(1))
 	}
+	old.WaitLog("PostgreSQL is away") // so it renews no lease of a job that it could not settle
 	waitForMore()
 	stop()
 	load.Wait()

@@ -24,11 +24,11 @@ func TestADeletedSegmentAtEitherEndOfALogIsDamage(t *testing.T) {
 	if err != nil || len(segments) != 5 {
 		t.Fatalf("want two segments of the queue and one of each other log, not %q: %v", segments, err)
 	}
-	for _, segment := range segments {
+	for _, segment := range append(segments, filepath.Join(whole, "tables")) {
 		r.DataDir = filepath.Join(t.TempDir(), "data")
 		noError(t, os.CopyFS(r.DataDir, os.DirFS(whole)))
 		lost := strings.Replace(segment, whole, r.DataDir, 1)
-		noError(t, os.Remove(lost))
+		noError(t, os.RemoveAll(lost))
 		wantExit(t, r.CLI("verify"), 1, lost, "missing")
 		r.Start().WaitLog(lost)
 		if r.Metric("relay_wal_damaged_records_total") == 0 {
