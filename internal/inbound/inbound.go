@@ -19,7 +19,6 @@ import (
 	"relay/internal/httpd"
 	"relay/internal/intake"
 	"relay/internal/job"
-	"relay/internal/store"
 	"relay/internal/upstream"
 	"relay/internal/webhook"
 )
@@ -35,7 +34,6 @@ const (
 // Options is what an Inbound works with.
 type Options struct {
 	Routes   *upstream.Table
-	Store    store.Queue
 	Acceptor *intake.Acceptor
 	Logger   *slog.Logger
 }
