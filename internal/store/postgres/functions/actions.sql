@@ -1,6 +1,6 @@
 -- What an operator does with jobs.
 
-CREATE TYPE death_row AS (id text, seq bigint, dead_at timestamptz, death_cause bytea, folded_error bytea, has_callback boolean);
+CREATE TYPE kill_row AS (id text, seq bigint, dead_at timestamptz, death_cause bytea, folded_error bytea, has_callback boolean);
 
 -- Locks those of the jobs that have one of the statuses, and have not left the queue
 -- or the DLQ since they were read. Whatever has left has a new seq, even if it is back.
@@ -33,7 +33,7 @@ BEGIN
 END $$;
 
 -- Moves waiting jobs to the DLQ, stores their callbacks, and counts them.
-CREATE FUNCTION kill_jobs(batch death_row[], callbacks job_row[]) RETURNS integer LANGUAGE plpgsql AS $$
+CREATE FUNCTION kill_jobs(batch kill_row[], callbacks job_row[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     given text[] := ARRAY(SELECT id FROM unnest(batch));
     lanes uuid[] := lanes_of(given) || ARRAY(SELECT lane FROM unnest(callbacks) WHERE lane IS NOT NULL);
