@@ -222,7 +222,7 @@ func TestASearchStopsWhenItsCallerLeaves(t *testing.T) {
 		{"GET", "requests?text=x"}, {"GET", "dlq?text=x"}, {"GET", "dlq/summary?text=x"}, {"GET", "dlq/export?text=x"},
 		{"POST", "dlq/replay", dryRun}, {"POST", "dlq/discard", dryRun}, {"POST", "requests/cancel", dryRun},
 	} {
-		o := startOutage(t, 0)
+		o := startOutage(t, 1)
 		conn, err := net.Dial("tcp", strings.TrimPrefix(o.url, "http://"))
 		if err != nil {
 			t.Fatal(err)
