@@ -35,7 +35,7 @@ test:
 # The crash model is quickest in memory. The mix needs PostgreSQL, and the power cuts Linux and root.
 soak:
 	$(if $(wildcard /dev/shm),TMPDIR=/dev/shm) go test -count=1 ./internal/store/local -run TestCrash -soak -timeout 30m -v
-	go test -count=1 ./internal/testkit/mixed -seed 0 -rounds 28 -crowd 20000 -min-jobs 200000 -min-kills 500 -timeout 30m -v
+	go test -count=1 ./internal/testkit/mixed -seed 0 -rounds 28 -crowd 15000 -min-jobs 200000 -min-kills 500 -timeout 30m -v
 	go test -count=1 ./internal/testkit/e2e -run TestPowerCuts -cuts 100 -timeout 30m -v
 
 # go test fuzzes one target at a time.

@@ -20,6 +20,8 @@ import (
 const (
 	// patience is how long nothing at all may change before a wait fails.
 	patience = relaytest.Patience
+	// hang is how long one call may take. A rekey or an erasure grows with the store.
+	hang = 5 * patience
 	// stall is less than any of the times after which relay itself gives up on its storage.
 	stall = 5 * time.Second
 )
@@ -78,10 +80,12 @@ func (c *customer) try(req request) (got reply, answered bool) {
 
 // gotNoAnswer waits out the crash that explains it.
 func (c *customer) gotNoAnswer(began time.Time) {
-	if time.Since(began) > stall {
-		c.calm.Store(false)
-	}
-	if c.calm.Load() {
+	switch took := time.Since(began); {
+	case took >= hang:
+		c.fail("a call hung for %v", took)
+	case took > stall:
+		c.calm.Store(false) // what it did is unknown, and so are the counters
+	case c.calm.Load():
 		c.fail("a call got no answer, though nothing was wrong")
 	}
 	c.crashing.RLock()
@@ -153,13 +157,14 @@ func (f *fleet) send(to *relay, r request) (reply, error) {
 func (c *customer) await(what string, look func() (seen string, done bool)) {
 	last, changed := "", time.Now()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		began := time.Now()
 		seen, done := look()
 		switch {
 		case done:
 			return
 		case seen != last:
 			last, changed = seen, time.Now()
-		case time.Since(changed) > patience || c.t.Context().Err() != nil:
+		case began.Sub(changed) > patience || c.t.Context().Err() != nil:
 			c.fail("gave up waiting for %s. %s", what, seen)
 		}
 		time.Sleep(pause)

@@ -109,7 +109,9 @@ func (r *run) changeKey() {
 	old, next := r.keys[0], r.keys[1]
 	r.rollOut(next, old)
 	r.rekey()
-	r.rollOut(next, next+1)
+	if !r.t.Failed() { // or the old key may still be needed
+		r.rollOut(next, next+1)
+	}
 }
 
 func (r *run) rollOut(keys ...int) {

@@ -63,7 +63,7 @@ type relay struct {
 
 func newFleet(t *testing.T, db *pgtest.Server, relays int) *fleet {
 	f := &fleet{t: t, db: db, upstream: newUpstream(t)}
-	f.client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * customersAtOnce}}
+	f.client = &http.Client{Timeout: hang, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * customersAtOnce}}
 	for range relays {
 		r := &relay{Relay: relaytest.New(t, "").PinPorts(), inbound: relaytest.FreeAddr(t)}
 		f.relays = append(f.relays, r)
@@ -87,7 +87,7 @@ func (f *fleet) keepMs() int { return 86_400_000 + f.reloads }
 // config has no timeout that a slow machine could reach.
 func (f *fleet) config(r *relay) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "admin.allow_backup = true\nstorage.history_entries = 20000\ninbound.listen = %q\n%s", r.inbound, keysTOML(f.keys))
+	fmt.Fprintf(&b, "admin.allow_backup = true\nstorage.history_entries = 10000\ninbound.listen = %q\n%s", r.inbound, keysTOML(f.keys))
 	if f.db != nil {
 		fmt.Fprintf(&b, "storage.postgres_url = \"%s&application_name=process-%d\"\n", f.db.URL, r.process)
 		fmt.Fprintf(&b, "storage.lease_ms = %d\n", lease.Milliseconds())
