@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -83,8 +82,7 @@ func TestAReleasedRelayThatRunsThroughAnUpgradeHarmsNoJob(t *testing.T) {
 		t.Errorf("%d jobs died", dead)
 	}
 
-	old.Signal(syscall.SIGTERM)
-	old.Wait()
+	old.Kill() // it would spend its grace on the outcomes that it cannot record
 	old.Launch()
 	if old.Wait() != 1 || !strings.Contains(old.Log(), "upgrade relay") {
 		t.Errorf("the released relay started on the new schema:\n%s", old.Log())
