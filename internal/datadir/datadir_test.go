@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,7 +28,7 @@ func TestOneProcessOwnsAFolder(t *testing.T) {
 }
 
 func TestAFormatThatIsNotOursIsRefusedUntouched(t *testing.T) {
-	for text, want := range map[string]string{"relay data format 3\n": "run a newer relay", "hello": "should read like"} {
+	for text, want := range map[string]string{fmt.Sprintf(formatLine, Format+1): "run a newer relay", "hello": "should read like"} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, FormatFile), []byte(text), 0o600); err != nil {
 			t.Fatal(err)

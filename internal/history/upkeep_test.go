@@ -129,10 +129,17 @@ func TestAnInterruptedRewriteLosesNothing(t *testing.T) {
 	}
 }
 
-func TestARewriteOnAFullDiskFailsAndKeepsAll(t *testing.T) {
-	l := open(t, folderWith(t, fixture(t)), Options{Entries: 10, HasRoom: func() bool { return false }})
-	if err := l.Rewrite(t.Context(), func(int64, int64) {}); !errors.Is(err, job.ErrUnavailable) || intact(t, l) != 3 {
-		t.Errorf("Rewrite: %v", err)
+func TestARewriteOnAFullDiskKeepsAllInNewFiles(t *testing.T) {
+	dir := folderWith(t, fixture(t))
+	before, _ := filepath.Glob(filepath.Join(dir, "*.log"))
+	l := open(t, dir, Options{Entries: 10, HasRoom: func() bool { return false }})
+	rewrite(t, l)
+	l.Close()
+	if _, err := os.Stat(before[0]); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the old file gives %v", err)
+	}
+	if n := intact(t, open(t, dir, Options{Entries: 10})); n != 3 {
+		t.Errorf("%d requests are intact", n)
 	}
 }
 

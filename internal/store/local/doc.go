@@ -20,6 +20,7 @@
 //   - A job moves between logs by being written to the destination with a higher
 //     version, and then ended at the source. Only then do readers see the new entry.
 //     Of a job found in two logs, the higher version stands.
+//   - A job that moves keeps its slot in the scheduler, so a scan meets it exactly once.
 //   - Only a settlement, an operator, the end of a kept job's time or proven damage ends
 //     a job. A failure to open, read or decrypt leaves it where it is.
 //
