@@ -127,7 +127,7 @@ func describe(h Holding, endpoints int64) (kinds, remedy string) {
 			most, remedy = kind.bytes, kind.remedy
 		}
 	}
-	return strings.Join(list, " and "), remedy
+	return strings.Join(list, ", "), remedy
 }
 
 // holders divides the jobs that count toward the limit among the caller and the others.

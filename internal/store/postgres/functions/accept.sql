@@ -160,15 +160,37 @@ BEGIN
     PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes), bound_inbound_keys(asked.max_inbound);
 END $$;
 
+-- Returns the ids of the jobs that accept would store now. It changes nothing, and keeps no lock.
+CREATE FUNCTION try_accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], OUT stored text[]) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM accept(batch, arrivals, keys, scopes);
+    stored := ARRAY(SELECT id FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))));
+    RAISE SQLSTATE 'RL001';
+EXCEPTION WHEN SQLSTATE 'RL001' THEN
+    RETURN;
+END $$;
+
 -- Is accept for the jobs of one call, which all have the given body and come without it.
+--
+-- Copying it may take long, and other callers need the locks that accept takes. So the
+-- payloads are made first, with a + before their ids, and renaming one copies nothing.
 CREATE FUNCTION accept_fan_out(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], shared bytea)
 RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
-    ids text[];
+    expected text[] := try_accept(batch, arrivals, keys, scopes);
+    stored   text[];
 BEGIN
-    RETURN QUERY SELECT * FROM accept(batch, arrivals, keys, scopes);
-    ids := ARRAY(SELECT id FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))));
     -- The others are copied from the first, so that the body is compressed only once.
-    UPDATE payloads SET body = shared WHERE id = ids[1];
-    UPDATE payloads SET body = (SELECT body FROM payloads WHERE id = ids[1]) WHERE id = ANY (ids[2:]);
+    INSERT INTO payloads SELECT '+' || id, path, header, shared FROM unnest(batch) WHERE id = expected[1];
+    INSERT INTO payloads SELECT '+' || id, path, header, (SELECT body FROM payloads WHERE id = '+' || expected[1])
+    FROM unnest(batch) WHERE id = ANY (expected[2:]);
+
+    RETURN QUERY SELECT * FROM accept(batch, arrivals, keys, scopes);
+    WITH bodiless AS (DELETE FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))) RETURNING id)
+    SELECT array_agg(id) INTO stored FROM bodiless;
+    UPDATE payloads SET id = substr(id, 2) WHERE id = ANY (ARRAY(SELECT '+' || unnest(stored)));
+
+    -- Other calls may have changed the answer meanwhile.
+    INSERT INTO payloads SELECT id, path, header, shared FROM unnest(batch) WHERE id = ANY (stored) AND id <> ALL (expected);
+    DELETE FROM payloads WHERE id = ANY (ARRAY(SELECT '+' || unnest(expected)));
 END $$;
