@@ -78,7 +78,7 @@ func (d *Dispatcher) followEndpoint(j *job.Job, route *upstream.Route) error {
 	case isOrphan(j, route, to):
 		_, err = dlq.Cancel(d.settling, d.Store, selection)
 	case to != nil && to.Disabled:
-		err = d.kill(route, selection, to.DeathCause())
+		_, err = d.Acceptor.Kill(d.settling, d.Store, route, selection, to.DeathCause())
 	}
 	return err
 }

@@ -61,6 +61,15 @@ type Want struct {
 // LeavesUnread reports whether a job of this size is too large to come whole.
 func (w Want) LeavesUnread(size int) bool { return w.MaxBytes > 0 && size > w.MaxBytes }
 
+// Charge returns what a job of this size counts toward MaxClaimBytes. One that is left
+// unread counts too, so that few at a time hold a place while they wait for room.
+func (w Want) Charge(size int) int {
+	if w.LeavesUnread(size) {
+		return w.MaxBytes
+	}
+	return size
+}
+
 // Claimed answers a Want.
 type Claimed struct {
 	Jobs []*job.Job

@@ -95,7 +95,7 @@ func (s *Store) leasedEntry(j *job.Job) (scheduler.Entry, bool) {
 func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claimed) []lease {
 	s.mu.Lock()
 	defer s.unlock()
-	var bytes int64
+	var bytes int
 	for i, w := range wants {
 		for n := 0; s.sched.Claimable(w.Partition); n++ {
 			if claimed[i].More = n == w.N || bytes > store.MaxClaimBytes; claimed[i].More {
@@ -105,7 +105,7 @@ func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claime
 			if s.sched.PutOff(e) {
 				continue
 			}
-			leases, bytes = append(leases, lease{*e, token, i}), bytes+e.Bytes()
+			leases, bytes = append(leases, lease{*e, token, i}), bytes+w.Charge(int(e.Bytes()))
 		}
 	}
 	return leases

@@ -41,7 +41,8 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 	claims, bytes := make([]store.Claimed, len(wants)), 0
 	for _, j := range jobs {
 		claim := &claims[j.want-1]
-		if bytes += j.size; j.fault != nil {
+		bytes += wants[j.want-1].Charge(j.size)
+		if j.fault != nil {
 			s.opts.Logger.Error("cannot read a job; it waits again when its lease ends", "error", j.fault)
 			claim.More = true
 			continue

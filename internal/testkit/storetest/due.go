@@ -17,12 +17,32 @@ func dueBehaviours() []behaviour {
 		{"Due names what was left at a restart", namesDueAfterRestart},
 		{"one claim answers each want in turn", claimsMany},
 		{"a claim stops at its bound in bytes", boundsClaims},
+		{"a claim leaves a large job for Read, which needs the lease", leavesUnread},
 		{"a probe gets the newest job that was never attempted", claimsNewest},
 		{"a release can make the job wait", releasesWithWait},
 		{"a settle after another claim is refused", fencesSettles},
 		{"a callback is claimed only once the outcome shows", ordersCallbacks},
 		{"OldestDue leaves out jobs that are not due yet", findsOldestDue},
 	}
+}
+
+func leavesUnread(r *rig) {
+	small, large := r.add(holding("small")), r.add(holding(strings.Repeat("x", 5000)))
+	claims, err := r.Store.Claim(r.ctx, []store.Want{{Partition: small.Partition(), N: 2, MaxBytes: 2000}})
+	r.ok(err)
+	jobs := claims[0].Jobs
+	slices.SortFunc(jobs, func(a, b *job.Job) int { return a.UnreadBytes - b.UnreadBytes })
+	r.equal("claimed", idsOf(jobs...), idsOf(small, large))
+	r.equal("the small job's body", jobs[0].Body, small.Body)
+	unread := jobs[1]
+	r.equal("the large job is unread", unread.UnreadBytes >= len(large.Body) && len(unread.Body) == 0, true)
+
+	whole, err := r.Store.Read(r.ctx, unread)
+	r.ok(err)
+	r.equal("the request", whole.Request, large.Request)
+	r.ok(r.Store.Settle(r.ctx, whole, job.Settlement{Outcome: job.Release}))
+	_, err = r.Store.Read(r.ctx, unread)
+	r.fails(err, job.ErrLeaseLost)
 }
 
 // woken does as the dispatcher does: it claims only when Wake and Due tell it to, until it has j.

@@ -19,7 +19,7 @@ AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND
 
 -- Leases jobs for each want in turn, and stops after the job that passes max_bytes.
 -- It passes over a job that was encrypted with none of the keys. One that is larger than
--- its want's own max_bytes comes without its payload.
+-- its want's own max_bytes counts as that, and comes without its payload.
 --
 -- With each job it returns the want's place, from 1, and a front: where in the index the
 -- next claim may begin. That is at least slack before now, for the jobs yet to commit.
@@ -65,7 +65,7 @@ BEGIN
         CONTINUE WHEN due.again AND due.tuple = ANY (tuples);
         chosen := array_append(chosen, due);
         tuples := array_append(tuples, due.tuple);
-        max_bytes := max_bytes - due.size;
+        max_bytes := max_bytes - least(due.size, (wants[due.want]).max_bytes);
         EXIT WHEN max_bytes < 0;
     END LOOP;
     IF cardinality(chosen) > 0 THEN
