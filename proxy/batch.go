@@ -41,22 +41,20 @@ func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 		return
 	}
 	limits := &p.Routes.Config().Server
-	body, ok := p.jobBodies.Read(ctx, b.body, limits.MaxBodyBytes, limits.MaxBufferedBytes)
+	loan := httpd.Loan{Budget: &p.jobBodies, Route: route.Name, Tenant: string(ctx.Request.Header.Peek("X-Relay-Tenant"))}
+	defer loan.Release()
+	body, ok := loan.Read(ctx, b.body, limits.MaxBodyBytes, limits.MaxBufferedBytes)
 	if !ok {
 		return
 	}
-	held := len(body)
 	if gzipped {
-		body, err = p.inflate(body)
-		p.jobBodies.Release(held)
-		held = cap(body)
+		body, err = p.inflate(body, &loan)
 	}
-	defer p.jobBodies.Release(held)
 	b.body = body
 
 	var receipts []job.Receipt
 	if err == nil {
-		receipts, err = p.acceptBatch(ctx, route, b, held)
+		receipts, err = p.acceptBatch(ctx, route, b, &loan)
 	}
 	if refusal, refused := errors.AsType[*job.Refusal](err); refused {
 		err = httpd.ErrorFor(err).AtLine(b.Line(refusal.Index))
@@ -69,15 +67,17 @@ func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 	p.Routes.Counters.Ack.UpdateDuration(ctx.Time())
 }
 
-// acceptBatch stores the jobs of b's body, which holds that much of jobBodies.
-func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *upstream.Route, b *batch, held int) ([]job.Receipt, error) {
+// acceptBatch stores the jobs of b's body, which loan holds.
+func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *upstream.Route, b *batch, loan *httpd.Loan) ([]job.Receipt, error) {
 	if err := p.Acceptor.ReadBatch(p.alive, route.Route, &b.Batch, b.body, ctx.Time()); err != nil || len(b.Jobs) == 0 {
 		return nil, err
 	}
-	overhead, err := p.takeOverhead(len(b.Jobs)*jobOverhead, held) // short lines take far more as jobs than as text
-	if err != nil {
+	if err := p.addOverhead(loan, len(b.Jobs)*jobOverhead); err != nil { // short lines take far more as jobs than as text
 		return nil, err
 	}
-	defer p.jobBodies.Release(overhead)
+	if err := p.awaitTurn(loan); err != nil {
+		return nil, err
+	}
+	defer p.endTurn(loan)
 	return p.Acceptor.AcceptBatch(p.alive, route, &b.Batch)
 }

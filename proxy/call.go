@@ -35,6 +35,7 @@ type callState struct {
 	start time.Time
 	job   job.Job
 	draft intake.Draft
+	loan  httpd.Loan // for the body
 
 	onFailure intake.OnFailure
 
@@ -59,7 +60,8 @@ func (c *call) begin(ctx *fasthttp.RequestCtx, route *upstream.Route, rest strin
 		return false
 	}
 	limits := &c.proxy.Routes.Config().Server
-	body, ok := c.budget().Read(ctx, c.bodyBuffer, limits.MaxBodyBytes, limits.MaxBufferedBytes)
+	c.loan = httpd.Loan{Budget: c.budget(), Route: route.Name, Tenant: c.job.Tenant}
+	body, ok := c.loan.Read(ctx, c.bodyBuffer, limits.MaxBodyBytes, limits.MaxBufferedBytes)
 	if ok && cap(body) <= maxPooledBody {
 		c.bodyBuffer = body
 	}
@@ -94,7 +96,7 @@ func (c *call) Context() context.Context {
 }
 
 func (c *call) releaseBody() {
-	c.budget().Release(len(c.job.Body))
+	c.loan.Release()
 	c.job.Body = nil
 }
 

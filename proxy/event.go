@@ -18,7 +18,7 @@ func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 	var receipts []job.Receipt
 	jobs, err := p.Acceptor.FanOut(p.alive, route.Route, &c.draft)
 	if len(jobs) > 0 {
-		receipts, err = p.acceptEvent(route, jobs)
+		receipts, err = p.acceptEvent(route, jobs, &c.loan)
 	}
 	if err != nil {
 		httpd.ErrorFor(err).Send(ctx)
@@ -29,12 +29,14 @@ func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 }
 
 // acceptEvent stores all of an event's jobs, or none. They share a body, of which the store makes copies.
-func (p *Proxy) acceptEvent(route *upstream.Route, jobs []*job.Job) ([]job.Receipt, error) {
-	size := len(jobs[0].Body)
-	overhead, err := p.takeOverhead(min((len(jobs)-1)*size, job.MaxCopyBytes)+len(jobs)*jobOverhead, size)
-	if err != nil {
+func (p *Proxy) acceptEvent(route *upstream.Route, jobs []*job.Job, loan *httpd.Loan) ([]job.Receipt, error) {
+	copies := min((len(jobs)-1)*len(jobs[0].Body), job.MaxCopyBytes)
+	if err := p.addOverhead(loan, copies+len(jobs)*jobOverhead); err != nil {
 		return nil, err
 	}
-	defer p.jobBodies.Release(overhead)
+	if err := p.awaitTurn(loan); err != nil {
+		return nil, err
+	}
+	defer p.endTurn(loan)
 	return p.Acceptor.Accept(p.alive, route, jobs)
 }

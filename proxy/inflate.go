@@ -14,7 +14,7 @@ import (
 )
 
 // firstInflatedBytes is also about what a gzip reader takes.
-const firstInflatedBytes = 64 << 10
+const firstInflatedBytes = 32 << 10
 
 // isGzipped reads the Content-Encoding of a batch.
 func isGzipped(h *fasthttp.RequestHeader) (bool, error) {
@@ -30,14 +30,14 @@ func isGzipped(h *fasthttp.RequestHeader) (bool, error) {
 }
 
 // inflate decompresses a batch, within the limits of a body that arrives plain. The
-// text's capacity counts in jobBodies until it is released, after an error too.
-func (p *Proxy) inflate(compressed []byte) (text []byte, err error) {
+// loan that holds the compressed bytes grows by the text's capacity.
+func (p *Proxy) inflate(compressed []byte, loan *httpd.Loan) (text []byte, err error) {
 	limits := &p.Routes.Config().Server
 	reader, err := gzip.NewReader(bytes.NewReader(compressed))
 	for err == nil && int64(len(text)) < limits.MaxBodyBytes {
 		if len(text) == cap(text) {
 			room := min(max(firstInflatedBytes, 2*len(text)), int(limits.MaxBodyBytes))
-			if err := p.jobBodies.Take(room-cap(text), limits.MaxBufferedBytes); err != nil {
+			if err := loan.Grow(int64(len(compressed)+room), limits.MaxBufferedBytes); err != nil {
 				return text, err
 			}
 			text = append(make([]byte, 0, room), text...)

@@ -12,6 +12,11 @@ import (
 // serveJob answers 202 once the job is on stable storage.
 func (c *call) serveJob() {
 	defer c.release()
+	if err := c.proxy.awaitTurn(&c.loan); err != nil {
+		httpd.ErrorFor(err).Send(c.ctx)
+		return
+	}
+	defer c.proxy.endTurn(&c.loan)
 	receipt, err := c.proxy.Acceptor.Submit(c.proxy.alive, c.route, &c.draft)
 	if err != nil {
 		httpd.ErrorFor(err).Send(c.ctx)
@@ -27,17 +32,22 @@ func (c *call) serveJob() {
 // Storage may stall, and other sync calls must not feel that. So while this one
 // waits it gives up its place among max_sync_calls, and its body counts as a job's.
 func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error) {
-	p, size := c.proxy, len(c.job.Body)
-	p.callBodies.Release(size)
-	defer p.callBodies.Force(size)
-	if err := p.jobBodies.Take(size, p.Routes.Config().Server.MaxBufferedBytes); err != nil {
+	p, size := c.proxy, c.loan.Size()
+	c.loan.Release()
+	defer c.loan.Set(size)
+	asJob := httpd.Loan{Budget: &p.jobBodies, Route: c.job.Route, Tenant: c.job.Tenant}
+	if err := asJob.Grow(size, p.Routes.Config().Server.MaxBufferedBytes); err != nil {
 		return job.Receipt{}, err
 	}
-	defer p.jobBodies.Release(size)
+	defer asJob.Release()
 	if c.holdsPlace {
 		c.route.EndSyncCall()
 		defer func() { c.holdsPlace = c.route.BeginSyncCall() }()
 	}
+	if err := p.awaitTurn(&asJob); err != nil {
+		return job.Receipt{}, err
+	}
+	defer p.endTurn(&asJob)
 	c.draft.Finish(c.route.Route, now, window)
 	c.jobs[0] = &c.job
 	receipts, err := p.Acceptor.Accept(p.alive, c.route, c.jobs[:])
@@ -47,13 +57,11 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 	return receipts[0], nil
 }
 
-// takeOverhead counts in jobBodies the memory that the jobs of a batch or an event take
-// besides the held bytes of its body, and returns how much to release. The cap lets a
-// lone request pass however small the limit is.
-func (p *Proxy) takeOverhead(size, held int) (int, error) {
+// addOverhead adds to a body's loan the memory that the jobs of a batch or an event take
+// besides. The cap lets a lone request pass however small the limit is.
+func (p *Proxy) addOverhead(loan *httpd.Loan, size int) error {
 	limit := p.Routes.Config().Server.MaxBufferedBytes
-	size = max(0, min(size, int(limit)-held, int(limit/4)))
-	return size, p.jobBodies.Take(size, limit)
+	return loan.Grow(loan.Size()+max(0, min(int64(size), limit-loan.Size(), limit/4)), limit)
 }
 
 // acknowledge answers for one job.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
 
 	"relay/internal/auth"
 	"relay/internal/config"
@@ -51,6 +52,7 @@ type Proxy struct {
 	// Bodies in memory. Those of jobs pile up while storage stalls, so they do not
 	// count against sync calls.
 	callBodies, jobBodies httpd.Budget
+	storing               *semaphore.Weighted // of maxStoringBytes
 
 	batches     sync.Pool // of *batch
 	calls       sync.Pool // of *call
@@ -59,7 +61,7 @@ type Proxy struct {
 
 // New returns a Proxy.
 func New(o Options) *Proxy {
-	p := &Proxy{Options: o}
+	p := &Proxy{Options: o, storing: semaphore.NewWeighted(maxStoringBytes)}
 	p.alive, p.abort = context.WithCancelCause(context.Background())
 	p.jobBodies.YieldsTo = &p.callBodies
 	p.batches.New = func() any { return new(batch) }

@@ -61,17 +61,9 @@ func (c *conn) takePortRoom(size int64) error {
 	return nil
 }
 
-// Read is ReadBodyInto for bodies that together may take totalLimit bytes of b. The
-// body counts until it is Released.
-func (b *Budget) Read(ctx *fasthttp.RequestCtx, buf []byte, limit, totalLimit int64) ([]byte, bool) {
-	var taken int64
-	makeRoom := func(size int64) error {
-		if err := b.Take(int(size-taken), totalLimit); err != nil {
-			return err
-		}
-		taken = size
-		return nil
-	}
+// Read is ReadBodyInto for a body that the Loan holds, of a Budget of totalLimit bytes.
+func (l *Loan) Read(ctx *fasthttp.RequestCtx, buf []byte, limit, totalLimit int64) ([]byte, bool) {
+	makeRoom := func(size int64) error { return l.Grow(size, totalLimit) }
 	var body []byte
 	var err error
 	if hasArrived(ctx) {
@@ -80,12 +72,12 @@ func (b *Budget) Read(ctx *fasthttp.RequestCtx, buf []byte, limit, totalLimit in
 			err = makeRoom(int64(len(body)))
 		}
 	} else {
-		body, err = b.readArriving(ctx, buf, limit, makeRoom)
+		body, err = l.Budget.readArriving(ctx, buf, limit, makeRoom)
 	}
 	if err != nil {
 		body = nil
 	}
-	b.Release(int(taken) - len(body))
+	l.Set(int64(len(body)))
 	return body, endRead(ctx, err, limit, "server.max_body_bytes")
 }
 

@@ -1,12 +1,9 @@
 package httpd
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/valyala/fasthttp"
 )
 
 const (
@@ -24,56 +21,33 @@ type Budget struct {
 	// That one is not affected by this.
 	YieldsTo *Budget
 	held     atomic.Int64
+	large    atomic.Int64 // the part of held that is in large Loans
 
 	mu      sync.Mutex
-	senders map[*conn]bool // those that hold room and whose next bytes relay awaits; true once cut
+	shares  map[holder]int64 // the same, by route and by tenant
+	senders map[*conn]bool   // those that hold room and whose next bytes relay awaits; true once cut
 	sweptAt time.Time
 }
 
-func (b *Budget) room(limit int64) int64 {
+// room returns what is left of limit, and how much of the rest is in large Loans.
+func (b *Budget) room(limit int64) (left, large int64) {
 	if b.YieldsTo != nil {
-		limit -= b.YieldsTo.held.Load()
+		limit, large = b.YieldsTo.room(limit)
 	}
-	return limit - b.held.Load()
+	return limit - b.held.Load(), large + b.large.Load()
 }
 
-// Take counts n more bytes until they are Released, or returns an *Error if that would
-// pass the limit. If bodies that are still arriving hold the room, it waits to see
-// whether their senders have stalled.
-func (b *Budget) Take(n int, limit int64) error {
-	if b.tryTake(int64(n), limit) {
-		return nil
-	}
-	for end := time.Now().Add(2 * stallTime); int64(n) <= limit && time.Now().Before(end); {
-		arriving := b.cutStalled()
-		if arriving {
-			time.Sleep(roomInterval)
-		}
-		if b.tryTake(int64(n), limit) {
-			return nil
-		}
-		if !arriving {
-			break
-		}
-	}
-	return NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
-		fmt.Sprintf("request bodies in memory have reached %d bytes; retry shortly, or raise server.max_buffered_bytes", limit))
-}
-
+// tryTake counts n more bytes if they fit. Large Loans count for at most three
+// quarters of the limit, so that they cannot crowd out the usual bodies.
 func (b *Budget) tryTake(n, limit int64) bool {
 	b.held.Add(n)
-	if b.room(limit) < 0 {
+	left, large := b.room(limit)
+	if left+max(0, large-limit/4*3) < 0 {
 		b.held.Add(-n)
 		return false
 	}
 	return true
 }
-
-// Force is Take for bytes that are in memory already, whatever the limit.
-func (b *Budget) Force(n int) { b.held.Add(int64(n)) }
-
-// Release gives back what Take took, or what Read took for a body of this many bytes.
-func (b *Budget) Release(size int) { b.held.Add(-int64(size)) }
 
 // cutStalled ends the reads of stalled senders, which frees their room. It
 // reports whether any body is still arriving.

@@ -47,11 +47,14 @@ type conn struct {
 	server *Server       // nil until it is served
 
 	state     atomic.Int32
-	usefulAt  atomic.Int64 // in Unix nanoseconds: when it was opened, or last had a request admitted
+	usefulAt  atomic.Int64 // in Unix nanoseconds: when it last took a place, or had a request admitted
 	stalledAt atomic.Int64 // likewise: when the body that is arriving counts as stalled
 
 	// Only the serving goroutine uses the rest.
 	used          bool
+	places        int       // among the port's connections; others read it under their lock
+	handling      bool      // the handler has the request
+	headBytes     int       // of this request, read before the handler had it
 	unanswered    bool      // a request has begun, or the first is awaited
 	sent          *Error    // as the reply to this request
 	portRoom      int64     // what this request holds of the port's budget
@@ -71,7 +74,20 @@ func (c *conn) setReadDeadlineNow(t time.Time) error {
 	return c.socket.SetReadDeadline(t)
 }
 
+// Read makes the connection take a place for each placeBytes that come before the handler.
 func (c *conn) Read(p []byte) (int, error) {
+	if c.handling || c.server == nil {
+		return c.read(p)
+	}
+	if c.headBytes == c.places*placeBytes && !c.server.connections.addPlace(c) {
+		return 0, c.server.connections.full()
+	}
+	n, err := c.read(p[:min(len(p), c.places*placeBytes-c.headBytes)])
+	c.headBytes += n
+	return n, err
+}
+
+func (c *conn) read(p []byte) (int, error) {
 	if !c.used {
 		return c.readFirst(p)
 	}

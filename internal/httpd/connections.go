@@ -13,6 +13,11 @@ import (
 // request, though it has lost its place. A request on its way then gets a 503, not a reset.
 const evictionGrace = 100 * time.Millisecond
 
+// placeBytes is how much of a request may come before its handler, for each place that
+// its connection has. Headers are copied several times, into buffers that stay with
+// the connection, so one with large headers takes the memory of several.
+const placeBytes = 4<<10 + prefetchBytes
+
 // The states of a connection.
 const (
 	receiving int32 = iota // relay waits for the client: for its first request, or for the rest of one
@@ -28,7 +33,8 @@ const (
 // a request, and only one that is being served is safe.
 type connections struct {
 	mu      sync.Mutex
-	limit   int                // 0 is none
+	limit   int                // on places; 0 is none
+	places  int                // of the open
 	open    map[*conn]struct{} // but for the evicted
 	closing map[*conn]struct{} // the evicted, during their grace
 	closed  sync.Cond          // signals that closing has shrunk
@@ -49,7 +55,6 @@ func (s *Server) track(client net.Conn, state fasthttp.ConnState) {
 	switch state {
 	case fasthttp.StateNew:
 		c.server, c.unanswered = s, true
-		c.usefulAt.Store(time.Now().UnixNano())
 		s.connections.add(c)
 	case fasthttp.StateActive:
 		c.unanswered = true
@@ -68,15 +73,34 @@ func (s *Server) track(client net.Conn, state fasthttp.ConnState) {
 func (cs *connections) add(c *conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	for len(cs.open) >= cs.limit && len(cs.closing) > cs.limit/8 {
+	for cs.places >= cs.limit && len(cs.closing) > cs.limit/8 {
 		cs.closed.Wait()
 	}
 	cs.open[c] = struct{}{}
-	if cs.limit == 0 || len(cs.open) <= cs.limit {
+	cs.takePlace(c)
+}
+
+// addPlace gives c another place, and reports false if c is evicted instead.
+func (cs *connections) addPlace(c *conn) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c.state.Load() != evicted {
+		cs.takePlace(c)
+	}
+	return c.state.Load() != evicted
+}
+
+// takePlace makes c the newest connection. It requires mu, and that c is not being served.
+func (cs *connections) takePlace(c *conn) {
+	c.usefulAt.Store(time.Now().UnixNano())
+	c.places++
+	cs.places++
+	if cs.limit == 0 || cs.places <= cs.limit || len(cs.open) == 1 {
 		return
 	}
 	old := cs.evictOldest()
 	delete(cs.open, old)
+	cs.places -= old.places
 	cs.closing[old] = struct{}{}
 	time.AfterFunc(time.Until(time.Unix(0, old.usefulAt.Load()).Add(evictionGrace)), func() {
 		_ = old.socket.Close()
@@ -102,6 +126,9 @@ func (cs *connections) evictOldest() *conn {
 func (cs *connections) remove(c *conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	if _, isOpen := cs.open[c]; isOpen {
+		cs.places -= c.places
+	}
 	delete(cs.open, c)
 	delete(cs.closing, c)
 	cs.closed.Broadcast()

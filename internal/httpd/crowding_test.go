@@ -53,12 +53,66 @@ func TestOnAPublicPortOnlyAnAdmittedRequestRenewsItsConnection(t *testing.T) {
 	}
 }
 
+func TestAConnectionWithLargeHeadersTakesSeveralPlaces(t *testing.T) {
+	t.Parallel()
+	served := make(chan struct{})
+	s := NewServer(func(ctx *fasthttp.RequestCtx) {
+		ReadBody(ctx, 1<<20)
+		if ctx.IsGet() {
+			served <- struct{}{}
+			<-t.Context().Done()
+		}
+	}, slog.New(slog.DiscardHandler))
+	s.SetMaxConnections(3)
+	dial := serveForDials(t, s)
+	largeBody := post + "Content-Length: 100000\r\n\r\n" + strings.Repeat("x", 100_000)
+	largeHeaders := post + "X-Pad: " + strings.Repeat("x", 20_000) + "\r\n\r\n"
+	first, second := dial(), dial()
+	for _, c := range []net.Conn{first, second, first, second} {
+		if got, _ := exchange(t, c, largeBody); got != "200" {
+			t.Fatalf("a large body got %s", got)
+		}
+	}
+	third := dial()
+	if got, _ := exchange(t, third, largeHeaders); got != "200" {
+		t.Errorf("large headers got %s", got)
+	}
+	if _, err := first.Read(make([]byte, 1)); err != io.EOF {
+		t.Errorf("the oldest connection got %v", err)
+	}
+	must(io.WriteString(third, "GET / HTTP/1.1\r\nHost: h\r\n\r\n"))
+	<-served
+	if got, _ := exchange(t, second, largeHeaders); got != "503 too_many_connections" {
+		t.Errorf("with no place left, large headers got %s", got)
+	}
+}
+
+func TestLargeLoansLeaveRoomForSmallOnes(t *testing.T) {
+	t.Parallel()
+	const limit = 1 << 20
+	var calls Budget
+	jobs := Budget{YieldsTo: &calls}
+	for _, loan := range []Loan{{Budget: &jobs}, {Budget: &calls}} {
+		if err := loan.Grow(limit, limit); err != nil {
+			t.Fatalf("a lone request of the whole limit: %v", err)
+		}
+	}
+	small := 0
+	for small < 100 && (&Loan{Budget: &jobs}).Grow(SmallBodyBytes, limit) == nil {
+		small++
+	}
+	if want := limit / 4 / SmallBodyBytes; small != want {
+		t.Errorf("%d small bodies got room, not %d", small, want)
+	}
+}
+
 func TestASenderThatDripsGivesUpItsRoomOnlyWhenItIsNeeded(t *testing.T) {
 	t.Parallel()
 	var budget Budget
 	dial := serveForDials(t, NewServer(func(ctx *fasthttp.RequestCtx) {
-		body, _ := budget.Read(ctx, nil, 1<<20, 150_000)
-		budget.Release(len(body))
+		loan := Loan{Budget: &budget}
+		loan.Read(ctx, nil, 1<<20, 150_000)
+		loan.Release()
 	}, slog.New(slog.DiscardHandler)))
 	request := fmt.Sprintf("%sContent-Length: 100000\r\n\r\n%s", post, strings.Repeat("x", 100_000))
 
@@ -96,7 +150,7 @@ func TestLargeBodiesWaitForRoomInThePortsBudget(t *testing.T) {
 		}
 	}, slog.New(slog.DiscardHandler))
 	const others = portBodiesBytes - size/2 // which leaves less than one of these needs
-	s.bodies.Force(others)
+	s.bodies.held.Add(others)
 	dial := serveForDials(t, s)
 	request := fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", post, size, strings.Repeat("x", size))
 	var senders sync.WaitGroup

@@ -114,8 +114,9 @@ func TestBudgetGetsBackAllThatItGave(t *testing.T) {
 		want string
 	}{{100, "200"}, {20000, "200"}, {40000, "503 buffers_full"}} {
 		client := connect(t, "127.0.0.1:0", time.Minute, func(ctx *fasthttp.RequestCtx) {
-			body, _ := budget.Read(ctx, nil, 1<<20, 35000)
-			budget.Release(len(body))
+			loan := Loan{Budget: &budget}
+			loan.Read(ctx, nil, 1<<20, 35000)
+			loan.Release()
 		})
 		got, _ := exchange(t, client, fmt.Sprintf("%sTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", post, c.size, strings.Repeat("x", c.size)))
 		if got != c.want || budget.held.Load() != 0 {

@@ -31,7 +31,7 @@ const (
 	prefetchBytes = 8 << 10
 )
 
-// Server serves one port. A handler gets its request's body from ReadBody or a Budget,
+// Server serves one port. A handler gets its request's body from ReadBody or a Loan,
 // and from nowhere else.
 type Server struct {
 	*fasthttp.Server
@@ -88,6 +88,7 @@ func (s *Server) MakePublic() {
 
 func (s *Server) serve(ctx *fasthttp.RequestCtx) {
 	defer s.finish(ctx)
+	ctx.Conn().(*conn).handling = true
 	if s.public || Admit(ctx) {
 		s.handler(ctx)
 	}
@@ -105,8 +106,9 @@ func (s *Server) finish(ctx *fasthttp.RequestCtx) {
 		closeUnread(ctx)
 	}
 	c := ctx.Conn().(*conn)
+	c.handling, c.headBytes = false, 0
 	if c.portRoom > 0 {
-		s.bodies.Release(int(c.portRoom))
+		s.bodies.held.Add(-c.portRoom)
 		c.portRoom = 0
 	}
 	if s.public && c.state.Load() == serving { // a stranger who reads no reply must not stay safe
@@ -139,7 +141,9 @@ func closeUnread(ctx *fasthttp.RequestCtx) {
 func failRead(ctx *fasthttp.RequestCtx, err error) {
 	closeUnread(ctx)
 	var tooLarge *fasthttp.ErrSmallBuffer
-	switch {
+	switch refusal, refused := errors.AsType[*Error](err); {
+	case refused:
+		refusal.Send(ctx)
 	case errors.As(err, &tooLarge):
 		Fail(ctx, fasthttp.StatusRequestHeaderFieldsTooLarge, "headers_too_large",
 			"the request line and headers are larger than 32 KiB; move data into the body")

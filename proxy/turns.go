@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"relay/internal/httpd"
+)
+
+const (
+	// maxStoringBytes bounds the large bodies that are with the store at once. It makes
+	// several copies of each, which no budget counts.
+	maxStoringBytes = 24 << 20
+	// maxTurnWait ends the wait behind bodies that a stalled store does not let go.
+	maxTurnWait = 15 * time.Second
+)
+
+// awaitTurn lets large bodies go to the store in the order that they came, and small
+// ones at once. Unless it fails, endTurn must follow, with the loan at the same size.
+func (p *Proxy) awaitTurn(body *httpd.Loan) error {
+	if !body.IsLarge() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(p.alive, maxTurnWait)
+	defer cancel()
+	if p.storing.Acquire(ctx, min(body.Size(), maxStoringBytes)) != nil {
+		return httpd.NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
+			"storage is still busy with other large requests, so this one was not stored; retry shortly")
+	}
+	return nil
+}
+
+func (p *Proxy) endTurn(body *httpd.Loan) {
+	if body.IsLarge() {
+		p.storing.Release(min(body.Size(), maxStoringBytes))
+	}
+}
