@@ -24,6 +24,7 @@ func (r *run) checkRound() {
 	}
 	for _, c := range due {
 		c.check("at rest", (*customer).settle)
+		c.check("keys", (*customer).reuseKey)
 	}
 	r.operate("callbacks", func(c *customer) {
 		c.await("the callbacks to be delivered", func() (string, bool) {

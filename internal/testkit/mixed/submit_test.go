@@ -178,7 +178,7 @@ func (c *customer) submitExpiring() {
 	c.submit(batchOf(jobs), true, jobs...)
 }
 
-// reuseKey sends an earlier job again, as it was and then with another body.
+// reuseKey sends some earlier jobs again as they were, and then one with another body.
 func (c *customer) reuseKey() {
 	holders := c.jobsWhere(func(j *job) bool {
 		return j.controls["Idempotency-Key"] != "" && j.endpoint == nil && !j.may.has(endedOnRequest)
@@ -187,8 +187,10 @@ func (c *customer) reuseKey() {
 		return
 	}
 	j := pick(c, holders...)
+	holders = slices.DeleteFunc(holders, func(other *job) bool { return other.route != j.route })
+	holders = holders[:min(len(holders), 200)]
+	c.submitAgain(batchOf(holders), holders)
 	req := j.request()
-	c.submitAgain(req, []*job{j})
 	req.body = "{}"
 	c.ask(req, http.StatusConflict)
 }
