@@ -213,7 +213,7 @@ func TestGoneEndpointIsDisabledAndRecoveredByReplay(t *testing.T) {
 		}
 		r.Resume("hooks")
 		callback := app.WaitCalls(1)[0].Body
-		for _, want := range []string{`"event":"endpoint_disabled"`, `"route":"hooks"`, `"id":"a"`, `"status":"disabled"`, `"disabled_reason":"gone"`, "token=***"} {
+		for _, want := range []string{`"event":"endpoint_disabled"`, `"route":"hooks"`, `"id":"a"`, `"status":"disabled"`, `"disabled_reason":"gone"`, "/***"} {
 			if !strings.Contains(callback, want) {
 				t.Errorf("the callback lacks %s: %s", want, callback)
 			}
