@@ -104,7 +104,7 @@ func TestAnAttemptCutByTheEndOfTheGraceIsNotCounted(t *testing.T) {
 		}
 		up.Handle(nil)
 		r.Start()
-		if record := r.WaitStatus(id, job.Delivered); record.AttemptCount != 1 || len(record.Attempts) != 1 {
+		if record := r.WaitStatus(id, job.Delivered); record.AttemptCount != 1 || len(record.Attempts) != 2 || !record.Attempts[0].Uncounted {
 			t.Errorf("the job is %+v", record)
 		}
 	}
