@@ -119,7 +119,7 @@ func TestAQuotaCountsTheBacklogAfterARestart(t *testing.T) {
 	in.callers.Wait()
 	r.Restart()
 	refusal := r.Do("POST", "/api/v1/jobs/mail", strings.Repeat("x", 10000)).Want(503)
-	if len(in.ids) != 9 || !strings.Contains(refusal.Body, "storage.max_bytes") {
+	if len(in.ids) != 8 || !strings.Contains(refusal.Body, "storage.max_bytes") { // a ninth would reach the last tenth
 		t.Fatalf("%d jobs fitted, and then: %s", len(in.ids), refusal.Body)
 	}
 	r.Do("GET", "/api/v1/relay/mail", "").Want(200)
