@@ -133,7 +133,7 @@ func (r *Record) ShowRequest(j *Job) {
 // WriteWithRequest writes the record as a line of JSON, with what ShowRequest would add. It
 // encodes the body a piece at a time: whole, that can take six times the body's size.
 func (r Record) WriteWithRequest(w io.Writer, j *Job) error {
-	const pieceBytes = 3 << 10 // a multiple of 3, so that base64 pads only the last
+	const pieceBytes = 12 << 10 // a multiple of 3, so that base64 pads only the last
 	r.Headers, r.Body, r.BodyBase64 = j.Header.Masked(), nil, nil
 	text, err := json.Marshal(r)
 	if err != nil {

@@ -20,8 +20,8 @@ type Sieve struct {
 
 // Signs, in lower case, that text may be hidden from a plain look at stored bytes.
 var (
-	EscapeSigns  = []string{"%", `\u`, `\/`, "&"}             // anywhere
-	PackingSigns = []string{"content-encoding", "multipart/"} // in a header
+	escapeSigns  = []string{"%", `\u`, "&"}                   // anywhere
+	packingSigns = []string{"content-encoding", "multipart/"} // in a header
 )
 
 // sieveText is what must be in a job for one text to be found there.
@@ -45,8 +45,8 @@ func NewSieve(f *Filter) *Sieve {
 func newSieveText(text string) sieveText {
 	t := sieveText{whole: []byte(text)}
 	// A record shows "***" for a secret, and joins repeated fields with ", ". JSON writes
-	// the other characters with escapes that are too common to be among EscapeSigns.
-	endsRun := func(r rune) bool { return r >= utf8.RuneSelf || r < ' ' || strings.ContainsRune(`*, "\`, r) }
+	// the other characters with escapes that are too common to be among escapeSigns.
+	endsRun := func(r rune) bool { return r >= utf8.RuneSelf || r < ' ' || strings.ContainsRune(`*, "\/`, r) }
 	for run := range strings.FieldsFuncSeq(text, endsRun) {
 		if len(run) > len(t.run) {
 			t.run = fold(nil, []byte(run))
@@ -86,7 +86,7 @@ func (s *Sieve) mayHold(t *sieveText, stored []byte) bool {
 	if len(stored) == 0 {
 		return false
 	}
-	if holdsAny(stored, EscapeSigns...) {
+	if holdsAny(stored, escapeSigns...) {
 		return true
 	}
 	for _, forms := range t.letters {
@@ -101,7 +101,7 @@ func (s *Sieve) mayHold(t *sieveText, stored []byte) bool {
 
 func (s *Sieve) isPacked(header []byte) bool {
 	s.folded = fold(s.folded, header)
-	return holdsAny(s.folded, PackingSigns...)
+	return holdsAny(s.folded, packingSigns...)
 }
 
 func holdsAny(text []byte, parts ...string) bool {

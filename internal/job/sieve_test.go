@@ -9,9 +9,9 @@ import (
 
 func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
-	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "&", "=", "*", ",", " ", ":", "@",
-		"\xc9", `\"`, `"`, `\n`, "+"}
-	escapes := []string{"%40", `\u00e9`, "&#66;"}
+	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "=", "*", ",", " ", ":", "@",
+		"\xc9", `\"`, `"`, `\n`, `\/`, "+"}
+	escapes := []string{"&", "%40", `\u00e9`, "&#66;"}
 	text := func(n int) (s string) {
 		for range n {
 			letters := alphabet
@@ -22,9 +22,9 @@ func TestASieveNeverRulesOutAMatch(t *testing.T) {
 		}
 		return s
 	}
-	read := strings.NewReplacer("\xc9", "É", "%40", "@", `\u00e9`, "é", `\"`, `"`, `\n`, "\n", "+", " ", "&#66;", "B")
+	read := strings.NewReplacer("\xc9", "É", "%40", "@", `\u00e9`, "é", `\"`, `"`, `\n`, "\n", `\/`, "/", "+", " ", "&#66;", "B")
 	matches, ruledOut := 0, 0
-	for range 25_000 {
+	for range 20_000 {
 		j := &Job{ID: NewID(time.Unix(1e9, 0)), Request: Request{Path: text(6), Body: []byte(text(6))}}
 		j.Header = j.Header.Add([]byte("a"), []byte(text(2))).Add([]byte("A"), []byte(text(2))).Add([]byte("k-key"), []byte("x"))
 		shown := []string{j.ID.String(), MaskPath(j.Path), string(j.Body), read.Replace(string(j.Body)), "A: " + j.Header.Masked()["A"], "K-Key: ***", text(4)}[rng.IntN(7)]

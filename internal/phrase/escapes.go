@@ -24,22 +24,25 @@ func hasEscapeMark(text []byte) bool {
 // appendUnescaped appends text with one layer of escapes undone. What only looks like the
 // start of an escape stays as it is, where the standard decoders would give up on the text.
 func appendUnescaped(dst, text []byte) []byte {
-	for len(text) > 0 {
-		used := 0
-		switch text[0] {
+	plain := 0 // where the text begins that is yet to be appended
+	for i := 0; i < len(text); i++ {
+		var appendEscape func(dst, text []byte) ([]byte, int)
+		switch text[i] {
 		case '%':
-			dst, used = appendPercent(dst, text)
+			appendEscape = appendPercent
 		case '\\':
-			dst, used = appendBackslash(dst, text)
+			appendEscape = appendBackslash
 		case '&':
-			dst, used = appendEntity(dst, text)
+			appendEscape = appendEntity
+		default:
+			continue
 		}
-		if used == 0 {
-			dst, used = append(dst, text[0]), 1
-		}
-		text = text[used:]
+		var used int
+		dst, used = appendEscape(append(dst, text[plain:i]...), text[i:])
+		plain = i + used
+		i = max(i, plain-1)
 	}
-	return dst
+	return append(dst, text[plain:]...)
 }
 
 // appendPercent and the next two append what the escape at the start of text stands for,

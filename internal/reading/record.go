@@ -1,9 +1,9 @@
 package reading
 
 import (
-	"bufio"
 	"context"
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/valyala/fasthttp"
@@ -58,10 +58,27 @@ func (r Reader) Send(ctx context.Context, record *Record) error {
 	}
 	r.Call.SetContentType("application/json")
 	r.Call.Response.Header.Set("X-Content-Type-Options", "nosniff")
-	r.Call.SetBodyStreamWriter(func(w *bufio.Writer) {
-		defer giveBack()
-		_ = record.WriteWithRequest(w, &j.Job) // fails only if the client has left
-	})
+	r.Call.SetBodyStream(&recordBody{record.Record, &j.Job, sync.OnceFunc(giveBack)}, -1)
+	return nil
+}
+
+// recordBody is a reply's body. fasthttp sends it by WriteTo, and closes it however the reply ends.
+type recordBody struct {
+	record   job.Record
+	job      *job.Job
+	giveBack func()
+}
+
+func (*recordBody) SupportsBodyWriteTo() bool { return true }
+func (*recordBody) Read([]byte) (int, error)  { return 0, errors.ErrUnsupported }
+
+// WriteTo gives no count, since the reply's chunks need none.
+func (b *recordBody) WriteTo(w io.Writer) (int64, error) {
+	return 0, b.record.WriteWithRequest(w, b.job)
+}
+
+func (b *recordBody) Close() error {
+	b.giveBack()
 	return nil
 }
 

@@ -29,12 +29,6 @@ func (w where) and(condition string, arg ...any) where {
 	return w
 }
 
-// param adds an argument for a condition that has several, and returns what stands for it.
-func (w *where) param(arg any) string {
-	w.args = append(slices.Clip(w.args), arg)
-	return "$" + strconv.Itoa(len(w.args))
-}
-
 // The attempts that version 1 recorded are only in JSON, where no string can hold a bare quote.
 const hadFailure = `(had_failure IS TRUE OR (encode(attempts, 'escape') ~ '"error":"[^"]') IS TRUE)`
 
@@ -98,20 +92,16 @@ func (w where) within(column string, since, until time.Time) where {
 	return w
 }
 
-// mentioning adds Q. Text needs other tables, and is left to searchText.
+// mentioning adds Q. Text is left to searchText.
 func (c coder) mentioning(w where, f *job.Filter) where {
 	if f.Q != "" {
-		w = w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+
-			c.orSealed("attributes", "sealed_attempts", "death_cause")+`)`, fold(f.Q))
+		orSealed := ""
+		if c.keys != nil { // a relay with no keys could not search an encrypted job anyway
+			orSealed = ` OR coalesce(key_of(attributes), key_of(sealed_attempts), key_of(death_cause)) IS NOT NULL`
+			w.isLoose = true
+		}
+		w = w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+orSealed+`)`, fold(f.Q))
 	}
-	w.isLoose = w.isLoose || f.Q != "" && c.keys != nil || f.Text != ""
+	w.isLoose = w.isLoose || f.Text != ""
 	return w
-}
-
-// orSealed widens a condition to the rows in which one of these boxes is encrypted.
-func (c coder) orSealed(boxes ...string) string {
-	if c.keys == nil { // a relay with no keys could not search such a row anyway
-		return ""
-	}
-	return ` OR coalesce(key_of(` + strings.Join(boxes, `), key_of(`) + `)) IS NOT NULL`
 }

@@ -23,12 +23,14 @@ func (s *Store) Get(ctx context.Context, id job.ID) (*store.Stored, error) {
 	return found[0].shown(), nil
 }
 
-// An encrypted header cannot be opened without its body, so a large job comes with neither.
-// But a row that version 1 wrote has its idempotency key only in its header.
-var peekQuery = `SELECT ` + jobColumns + `, path, CASE WHEN is_small OR attributes IS NULL THEN header END, CASE WHEN is_small THEN body END, ` +
-	hasResponse + `, body_bytes
-	FROM full_jobs j, coalesce(octet_length(body), 0) body_bytes, LATERAL (SELECT body_bytes <= ` + strconv.Itoa(store.SmallBodyBytes) + `) b (is_small)
-	WHERE id = $1`
+var (
+	isSmall = `octet_length(body) <= ` + strconv.Itoa(store.SmallBodyBytes)
+	// An encrypted header cannot be opened without its body, so a large job comes with neither.
+	// But a row that version 1 wrote has its idempotency key only in its header.
+	peekQuery = `SELECT ` + jobColumns + `, path,
+		CASE WHEN ` + isSmall + ` OR body IS NULL OR attributes IS NULL THEN header END, CASE WHEN ` + isSmall + ` THEN body END,
+		` + hasResponse + `, coalesce(octet_length(body), 0) FROM full_jobs j WHERE id = $1`
+)
 
 // Peek implements store.Catalog.
 func (s *Store) Peek(ctx context.Context, id job.ID) (_ *store.Stored, bodyBytes int, _ error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -20,8 +19,10 @@ var jobsWithResponses = `SELECT ` + jobColumns + `, path, header, body, response
 
 // searchText is search for a filter that has a Text. It takes in the last response of a job
 // that waits for a retry, which is not shown yet, but which an erasure must reach.
+//
+// The relay does all the matching. SQL could rule a job out only after several passes over
+// its body for signs of an encoding, and those cost the database more than sending it does.
 func (s *Store) searchText(ctx context.Context, f *job.Filter, w where, yield func(*storedJob)) error {
-	w = s.mayHold(w, f.Text)
 	return s.each(ctx, s.browse, "search", func(r pgx.CollectableRow) error {
 		var header []byte
 		body := responseReader{s: s}
@@ -51,71 +52,4 @@ func (s *Store) responseMatches(f *job.Filter, boxedHeader []byte, body *respons
 		return false, nil
 	}
 	return found, err
-}
-
-var (
-	// searched is all the text of a job that a filter looks in.
-	searched = joined("body", "header", "attempts", "attributes", "order_key", "folded_path", "folded_error", "id::bytea", "response_header", "response_body")
-	headers  = joined("header", "response_header")
-)
-
-func joined(columns ...string) string {
-	return `(coalesce(` + strings.Join(columns, `, '') || coalesce(`) + `, ''))`
-}
-
-// lowered is a bytea as text, with its ASCII letters in lower case and its other bytes escaped.
-func lowered(bytes string) string { return `lower(encode(` + bytes + `, 'escape') COLLATE "C")` }
-
-// mayHold narrows w to the jobs that are worth sending to the relay: those that hold a
-// part of the text as it is, and those in which it may be encoded or encrypted.
-func (c coder) mayHold(w where, text string) where {
-	run := longestRun(strings.ToLower(text), caseless+"abcdefghijklmnopqrstuvwxyz")
-	if run == "" {
-		return w
-	}
-	var escapes [][]byte
-	for _, pattern := range containing(job.EscapeSigns...) {
-		escapes = append(escapes, []byte(pattern))
-	}
-	// Folding the case takes most of a search's time, so a test that needs none goes first.
-	plain := searched + ` LIKE ` + w.param([]byte(containing(longestRun(text, caseless))[0])) +
-		` AND ` + lowered(searched) + ` LIKE ANY (` + w.param(foldedPatterns(run)) + `)`
-	escaped := searched + ` LIKE ANY (` + w.param(escapes) + `)`
-	packed := lowered(headers) + ` LIKE ANY (` + w.param(containing(job.PackingSigns...)) + `)`
-	return w.and(`(` + plain + ` OR ` + escaped + ` OR ` + packed + c.orSealed("attributes", "sealed_attempts", "death_cause", "response_header") + `)`)
-}
-
-// Neither masking nor the JSON of attempts adds or changes these characters, or letters.
-const caseless = "0123456789-_.@+/"
-
-// longestRun returns the longest part of text that has only the given characters.
-func longestRun(text, characters string) (longest string) {
-	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !strings.ContainsRune(characters, r) }) {
-		if len(run) > len(longest) {
-			longest = run
-		}
-	}
-	return longest
-}
-
-var likeQuoter = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
-
-// containing returns, for each part, the LIKE pattern of a value that holds it.
-func containing(parts ...string) (patterns []string) {
-	for _, part := range parts {
-		patterns = append(patterns, "%"+likeQuoter.Replace(part)+"%")
-	}
-	return patterns
-}
-
-// foldedPatterns returns LIKE patterns, one of which matches lowered bytes that hold the run in any case.
-func foldedPatterns(run string) []string {
-	parts := []string{run}
-	// Two characters beyond ASCII have a lower case within it: the Kelvin sign and the dotted I.
-	for letter, escaped := range map[string]string{"k": `\342\204\252`, "i": `\304\260`} {
-		if strings.Contains(run, letter) {
-			parts = append(parts, escaped)
-		}
-	}
-	return containing(parts...)
 }
