@@ -24,7 +24,7 @@ func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	}
 	read := strings.NewReplacer("\xc9", "É", "%40", "@", `\u00e9`, "é", `\"`, `"`, `\n`, "\n", `\/`, "/", "+", " ", "&#66;", "B")
 	matches, ruledOut := 0, 0
-	for range 20_000 {
+	for range 40_000 {
 		j := &Job{ID: NewID(time.Unix(1e9, 0)), Request: Request{Path: text(6), Body: []byte(text(6))}}
 		j.Header = j.Header.Add([]byte("a"), []byte(text(2))).Add([]byte("A"), []byte(text(2))).Add([]byte("k-key"), []byte("x"))
 		shown := []string{j.ID.String(), MaskPath(j.Path), string(j.Body), read.Replace(string(j.Body)), "A: " + j.Header.Masked()["A"], "K-Key: ***", text(4)}[rng.IntN(7)]
