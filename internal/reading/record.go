@@ -74,7 +74,22 @@ func (*recordBody) Read([]byte) (int, error)  { return 0, errors.ErrUnsupported 
 
 // WriteTo gives no count, since the reply's chunks need none.
 func (b *recordBody) WriteTo(w io.Writer) (int64, error) {
-	return 0, b.record.WriteWithRequest(w, b.job)
+	encoding <- struct{}{}
+	defer func() { <-encoding }()
+	return 0, b.record.WriteWithRequest(betweenTurns{w}, b.job)
+}
+
+// encoding has a token while a piece of a large record is being encoded. Hundreds of them
+// at once would leave intake and the store's calls waiting seconds for a processor.
+var encoding = make(chan struct{}, 1)
+
+// betweenTurns gives up the turn to encode for as long as a write takes.
+type betweenTurns struct{ io.Writer }
+
+func (w betweenTurns) Write(piece []byte) (int, error) {
+	<-encoding
+	defer func() { encoding <- struct{}{} }()
+	return w.Writer.Write(piece)
 }
 
 func (b *recordBody) Close() error {
