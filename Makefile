@@ -12,12 +12,12 @@ BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSI
 # Lint and tests run each module with the same flags, so that they share one compilation.
 PRODUCT = GOFLAGS="$$(go env GOFLAGS) -race=$(RACE)"
 
-# internal/interop is a module of its own, which keeps SDKs out of the product's go.mod.
+# internal/testkit/interop is a module of its own, which keeps SDKs out of the product's go.mod.
 # They are far larger than relay, so they get no optimisation, debug data or race
 # detector. With RACE=true, the relay that they call still has the detector.
 LARGE   = anthropics openai stripe chromedp getkin google/go-github slack-go
 CHEAPLY = $(foreach owner,$(LARGE),'-gcflags=github.com/$(owner)/...=-N -l -dwarf=false')
-INTEROP = cd internal/interop && RELAYTEST_RACE=$(RACE) GOFLAGS="$$(go env GOFLAGS) -race=false $(CHEAPLY)"
+INTEROP = cd internal/testkit/interop && RELAYTEST_RACE=$(RACE) GOFLAGS="$$(go env GOFLAGS) -race=false $(CHEAPLY)"
 
 .PHONY: build test soak fuzz bench dist image-test lint lint-js lint-sh lint-go clean
 
@@ -80,7 +80,7 @@ LINT = go vet ./... && golangci-lint run ./...
 lint-go:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	@echo "lint ."; $(PRODUCT) sh -c '$(LINT)'
-	@echo "lint internal/interop"; $(INTEROP) sh -c '$(LINT)'
+	@echo "lint internal/testkit/interop"; $(INTEROP) sh -c '$(LINT)'
 
 clean:
 	rm -rf bin dist

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"relay/internal/cli"
+	"relay/internal/app/cli"
 )
 
 // version is set by a release build, with -ldflags "-X main.version=...".

@@ -13,15 +13,15 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/admin/ui"
-	"relay/internal/audit"
-	"relay/internal/auth"
-	"relay/internal/endpoint"
-	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
 	"relay/internal/intake"
-	"relay/internal/stats"
+	"relay/internal/observe/audit"
+	"relay/internal/observe/history"
+	"relay/internal/observe/stats"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // callTimeout bounds a call's work in the Store, bulk actions and exports aside.
@@ -33,7 +33,7 @@ var openAPI []byte
 
 // Options is what an Admin works with.
 type Options struct {
-	Routes       *upstream.Table
+	Routes       *routing.Table
 	Store        store.Store
 	Acceptor     *intake.Acceptor
 	History      *history.Log

@@ -5,9 +5,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/audit"
-	"relay/internal/auth"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
 )
 
 // maxAuditedIDs is how many ids of a selection an entry lists.

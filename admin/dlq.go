@@ -7,8 +7,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
-	"relay/internal/history"
 	"relay/internal/job"
+	"relay/internal/observe/history"
 	"relay/internal/store"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/auth"
-	"relay/internal/endpoint"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
-	"relay/internal/netguard"
+	"relay/internal/upstream/netguard"
+	"relay/internal/webhook/endpoint"
 )
 
 const (

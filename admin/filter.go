@@ -10,7 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/auth"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/reading"
+	"relay/internal/httpd/reading"
 )
 
 const (

@@ -17,16 +17,16 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"relay/internal/audit"
-	"relay/internal/auth"
 	"relay/internal/config"
-	"relay/internal/endpoint"
-	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
+	"relay/internal/observe/history"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // The calls' ordinary behaviour is tested on the built binary, in internal/testkit/e2e.
@@ -132,7 +132,7 @@ func startOutage(t *testing.T, after int) outage {
 	o := outage{"http://" + listener.Addr().String(), failingStore{left: new(atomic.Int64), audited: make(chan []byte, 1), stopped: make(chan struct{}, 1)}, log}
 	o.store.left.Store(int64(after))
 	set, logger, paths := metrics.NewSet(), slog.New(slog.DiscardHandler), httpd.NewRouter()
-	routes := upstream.NewTable(cfg, set, "test")
+	routes := routing.NewTable(cfg, set, "test")
 	acceptor := &intake.Acceptor{Routes: routes, Store: o.store}
 	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: o.store, Acceptor: acceptor, Routes: routes, Metrics: set, Logger: logger})
 	if err != nil {

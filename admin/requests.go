@@ -7,8 +7,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
+	"relay/internal/httpd/reading"
 	"relay/internal/job"
-	"relay/internal/reading"
 )
 
 // Page is the reply to a list of requests.

@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/store"
 	"relay/internal/upstream"
 )
@@ -55,7 +56,7 @@ func (a *Admin) describeRoutes(stats map[string]store.RouteStats) []Route {
 	return routes
 }
 
-func describeRoute(name string, configured *upstream.Route, s store.RouteStats) Route {
+func describeRoute(name string, configured *routing.Route, s store.RouteStats) Route {
 	r := Route{
 		Name: name, Mode: "missing", Breaker: "closed", Health: upstream.Idle, Paused: s.Paused,
 		Pending: s.Pending(), Delivering: s.Delivering, Dead: s.Dead,
@@ -96,7 +97,7 @@ func ageMs(t time.Time) int64 {
 }
 
 // holding says what keeps a route's due jobs from going, if anything does.
-func holding(configured *upstream.Route, s store.RouteStats) job.Reason {
+func holding(configured *routing.Route, s store.RouteStats) job.Reason {
 	switch {
 	case configured == nil:
 		return job.ForRouteMissing
@@ -133,7 +134,7 @@ func (a *Admin) explain(ctx context.Context, records []job.Record) error {
 }
 
 // holdingTenant says what keeps a tenant's or an endpoint's due jobs from going, when their route does not.
-func holdingTenant(route *upstream.Route, name string) job.Reason {
+func holdingTenant(route *routing.Route, name string) job.Reason {
 	reason := route.Gate.Holding(name)
 	if reason == "" && route.PerTenant.Concurrency > 0 {
 		return job.ForLimit

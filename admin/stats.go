@@ -7,7 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
-	"relay/internal/stats"
+	"relay/internal/observe/stats"
 )
 
 // Stats is the reply to GET /api/v1/stats. Its counts are this process's since

@@ -12,7 +12,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
-	"relay/internal/auth"
+	"relay/internal/httpd/auth"
 	"relay/internal/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"relay/internal/httpd"
 	"relay/internal/intake"
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
 )
 
 const (
@@ -27,7 +27,7 @@ type batch struct {
 }
 
 // serveBatch answers 202 once all the lines' jobs are on stable storage.
-func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
+func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *routing.Route) {
 	b := p.batches.Get().(*batch)
 	defer func() {
 		if cap(b.body) <= maxPooledBatchBytes && cap(b.Jobs) <= maxPooledBatchJobs {
@@ -68,7 +68,7 @@ func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 }
 
 // acceptBatch stores the jobs of b's body, which loan holds.
-func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *upstream.Route, b *batch, loan *httpd.Loan) ([]job.Receipt, error) {
+func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *routing.Route, b *batch, loan *httpd.Loan) ([]job.Receipt, error) {
 	if err := p.Acceptor.ReadBatch(p.alive, route.Route, &b.Batch, b.body, ctx.Time()); err != nil || len(b.Jobs) == 0 {
 		return nil, err
 	}

@@ -6,10 +6,11 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/history"
 	"relay/internal/httpd"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/observe/history"
+	"relay/internal/routing"
 	"relay/internal/upstream"
 )
 
@@ -31,7 +32,7 @@ type call struct {
 
 type callState struct {
 	ctx   *fasthttp.RequestCtx
-	route *upstream.Route
+	route *routing.Route
 	start time.Time
 	job   job.Job
 	draft intake.Draft
@@ -47,7 +48,7 @@ type callState struct {
 }
 
 // begin reads the request into c.job. If it returns false, it has replied.
-func (c *call) begin(ctx *fasthttp.RequestCtx, route *upstream.Route, rest string, mode job.Mode) bool {
+func (c *call) begin(ctx *fasthttp.RequestCtx, route *routing.Route, rest string, mode job.Mode) bool {
 	c.ctx, c.route, c.start = ctx, route, ctx.Time()
 	c.job = job.Job{ID: job.NewID(c.start), Route: route.Name, Mode: mode}
 	c.job.Method, c.job.Path, c.job.Attempts = methodName(ctx.Method()), rest, c.attempts[:0]

@@ -5,11 +5,11 @@ import (
 
 	"relay/internal/httpd"
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
 )
 
 // serveEvent answers 202 once a job for each endpoint that wants the event is on stable storage.
-func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *upstream.Route) {
+func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *routing.Route) {
 	c := p.calls.Get().(*call)
 	defer c.release()
 	if !c.begin(ctx, route, "", job.Async) {
@@ -29,7 +29,7 @@ func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *upstream.Route) {
 }
 
 // acceptEvent stores all of an event's jobs, or none. They share a body, of which the store makes copies.
-func (p *Proxy) acceptEvent(route *upstream.Route, jobs []*job.Job, loan *httpd.Loan) ([]job.Receipt, error) {
+func (p *Proxy) acceptEvent(route *routing.Route, jobs []*job.Job, loan *httpd.Loan) ([]job.Receipt, error) {
 	copies := min((len(jobs)-1)*len(jobs[0].Body), job.MaxCopyBytes)
 	if err := p.addOverhead(loan, copies+len(jobs)*jobOverhead); err != nil {
 		return nil, err

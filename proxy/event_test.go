@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"relay/internal/endpoint"
+	"relay/internal/webhook/endpoint"
 )
 
 func TestALargeEventIsStoredWholeOrNotAtAll(t *testing.T) {

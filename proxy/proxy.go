@@ -15,14 +15,14 @@ import (
 	"github.com/valyala/fasthttp"
 	"golang.org/x/sync/semaphore"
 
-	"relay/internal/auth"
 	"relay/internal/config"
-	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/observe/history"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
 )
 
 const (
@@ -34,7 +34,7 @@ var errAborted = errors.New("relay shut down before the call ended")
 
 // Options holds what a Proxy works with. All are required.
 type Options struct {
-	Routes   *upstream.Table
+	Routes   *routing.Table
 	Store    store.Store
 	Acceptor *intake.Acceptor
 	History  *history.Log
@@ -77,7 +77,7 @@ func (p *Proxy) Register(r *router.Router) {
 		name, rest := splitRoute(strings.TrimPrefix(target(ctx), syncPrefix))
 		p.serve(ctx, p.findRoute(ctx, p.Guard.AllowRoute, name, job.Sync), rest, job.Sync)
 	})
-	p.registerJobs(r, func(ctx *fasthttp.RequestCtx, name string) *upstream.Route {
+	p.registerJobs(r, func(ctx *fasthttp.RequestCtx, name string) *routing.Route {
 		return p.findRoute(ctx, p.Guard.AllowRoute, name, job.Async)
 	})
 }
@@ -85,7 +85,7 @@ func (p *Proxy) Register(r *router.Router) {
 // RegisterShared adds to the router of the admin port the calls that both ports
 // serve: batches, events, jobs for an endpoint, and a job's record and response.
 func (p *Proxy) RegisterShared(r *router.Router) {
-	p.registerJobs(r, func(ctx *fasthttp.RequestCtx, name string) *upstream.Route {
+	p.registerJobs(r, func(ctx *fasthttp.RequestCtx, name string) *routing.Route {
 		route := p.Routes.Route(name)
 		isForEndpoint := route != nil && route.Endpoints != nil || ctx.Request.Header.Peek("X-Relay-Endpoint") != nil
 		if isForEndpoint || route == nil && isJobID(name) { // an id gets its hint
@@ -97,7 +97,7 @@ func (p *Proxy) RegisterShared(r *router.Router) {
 }
 
 // registerJobs adds the calls that make and read jobs. findForJob is findRoute for a single job.
-func (p *Proxy) registerJobs(r *router.Router, findForJob func(*fasthttp.RequestCtx, string) *upstream.Route) {
+func (p *Proxy) registerJobs(r *router.Router, findForJob func(*fasthttp.RequestCtx, string) *routing.Route) {
 	r.ANY(jobsPrefix+"{rest:*}", func(ctx *fasthttp.RequestCtx) {
 		name, rest := splitRoute(strings.TrimPrefix(target(ctx), jobsPrefix))
 		if (ctx.IsGet() || ctx.IsHead()) && p.serveResult(ctx, name, rest) {
@@ -105,7 +105,7 @@ func (p *Proxy) registerJobs(r *router.Router, findForJob func(*fasthttp.Request
 		}
 		p.serve(ctx, findForJob(ctx, name), rest, job.Async)
 	})
-	onRoute := func(serve func(*fasthttp.RequestCtx, *upstream.Route)) fasthttp.RequestHandler {
+	onRoute := func(serve func(*fasthttp.RequestCtx, *routing.Route)) fasthttp.RequestHandler {
 		return func(ctx *fasthttp.RequestCtx) {
 			if route := p.findRoute(ctx, p.Guard.AllowRouteOrSession, ctx.UserValue("route").(string), job.Async); route != nil {
 				serve(ctx, route)
@@ -157,7 +157,7 @@ func splitRoute(target string) (name, rest string) {
 type allowFunc func(ctx *fasthttp.RequestCtx, route string) bool
 
 // findRoute returns the named route if the caller may use it in this mode. Otherwise it replies, and returns nil.
-func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow allowFunc, name string, mode job.Mode) *upstream.Route {
+func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow allowFunc, name string, mode job.Mode) *routing.Route {
 	// The key is checked first, so that a stranger cannot learn which routes exist.
 	if !allow(ctx, name) {
 		return nil
@@ -194,7 +194,7 @@ func isJobID(name string) bool {
 }
 
 // serve takes a sync call or a single job. route is nil if findRoute has replied.
-func (p *Proxy) serve(ctx *fasthttp.RequestCtx, route *upstream.Route, rest string, mode job.Mode) {
+func (p *Proxy) serve(ctx *fasthttp.RequestCtx, route *routing.Route, rest string, mode job.Mode) {
 	if route == nil {
 		return
 	}

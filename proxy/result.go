@@ -11,11 +11,11 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/auth"
-	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
+	"relay/internal/httpd/reading"
 	"relay/internal/job"
-	"relay/internal/reading"
+	"relay/internal/observe/history"
 	"relay/internal/store"
 )
 

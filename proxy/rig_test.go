@@ -17,18 +17,18 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"relay/internal/auth"
 	"relay/internal/config"
-	"relay/internal/datadir"
-	"relay/internal/endpoint"
-	"relay/internal/history"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/observe/history"
+	"relay/internal/routing"
 	"relay/internal/store"
+	"relay/internal/store/datadir"
 	"relay/internal/store/local"
 	"relay/internal/testkit/relaytest"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // rig is a Proxy on a real port with a real store. Nothing delivers its jobs.
@@ -67,7 +67,7 @@ func startRigOn(t testing.TB, wrap func(store.Store) store.Store, toml string, t
 	folder := must(datadir.Open(filepath.Join(dir, "data")))
 	finished := must(history.Open(folder.Path("history"), history.Options{Entries: 10000, HasRoom: folder.HasRoom, Logger: log}))
 	store := must(local.Open(folder, local.Options{Metrics: set, Logger: log, Finished: finished.Add}))
-	routes := upstream.NewTable(cfg, set, "test")
+	routes := routing.NewTable(cfg, set, "test")
 	endpoints := must(endpoint.Open(t.Context(), endpoint.Options{Store: store, Routes: routes, Metrics: set, Logger: log}))
 	acceptor := &intake.Acceptor{Routes: routes, Store: wrap(store), Endpoints: endpoints}
 	p := New(Options{Routes: routes, Store: acceptor.Store, Acceptor: acceptor, History: finished, Guard: auth.New(cfg), Logger: log})

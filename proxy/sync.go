@@ -11,10 +11,10 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/flow"
 	"relay/internal/httpd"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 	"relay/internal/upstream"
 )
 

@@ -4,9 +4,9 @@ import (
 	"iter"
 	"strings"
 
-	"relay/internal/codec"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/codec"
 )
 
 // route holds what is known of one route's jobs. Routes are few, and are never freed.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"relay/internal/job"
-	"relay/internal/webhook"
+	"relay/internal/webhook/signature"
 )
 
 // Config is a valid configuration with every default filled in and every
@@ -118,7 +118,7 @@ type Route struct {
 
 	Endpoints *Endpoints // nil unless the route sends to customers' endpoints, in place of URL
 
-	Verify *webhook.Verifier // nil unless the route takes a vendor's webhooks
+	Verify *signature.Verifier // nil unless the route takes a vendor's webhooks
 
 	CallbackRoute string
 	CallbackOn    []job.Status

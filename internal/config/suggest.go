@@ -3,7 +3,7 @@ package config
 import (
 	"strings"
 
-	"relay/internal/typo"
+	"relay/internal/config/typo"
 )
 
 // suggest returns a clause that offers the known name closest to a mistyped

@@ -9,18 +9,18 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"relay/internal/job"
-	"relay/internal/webhook"
+	"relay/internal/webhook/signature"
 )
 
 var dottedPath = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 
 // readVerify reads a route's verify table. It returns nil if there is none.
-func readVerify(t *table) *webhook.Verifier {
+func readVerify(t *table) *signature.Verifier {
 	if t.values == nil {
 		return nil
 	}
 	defer t.rejectUnknown()
-	v := &webhook.Verifier{Scheme: readScheme(t), Tolerance: t.millis("tolerance_ms", 5*time.Minute, 1)}
+	v := &signature.Verifier{Scheme: readScheme(t), Tolerance: t.millis("tolerance_ms", 5*time.Minute, 1)}
 	secrets := t.texts("secrets", nil)
 	if len(secrets) == 0 {
 		t.fail("secrets", `must list at least one secret, such as ["${WEBHOOK_SECRET}"]`)
@@ -35,32 +35,32 @@ func readVerify(t *table) *webhook.Verifier {
 	return v
 }
 
-func readScheme(t *table) webhook.Scheme {
+func readScheme(t *table) signature.Scheme {
 	name := t.required("scheme")
-	if name == (webhook.HMAC{}).Name() {
+	if name == (signature.HMAC{}).Name() {
 		return readHMAC(t)
 	}
 	var names []string
-	for _, scheme := range webhook.Schemes() {
+	for _, scheme := range signature.Schemes() {
 		names = append(names, scheme.Name())
 	}
 	i := slices.Index(names, name)
 	if i < 0 {
 		t.fail("scheme", "must be one of %s", strings.Join(names, ", "))
-		return webhook.HMAC{}
+		return signature.HMAC{}
 	}
 	for _, key := range []string{"header", "prefix", "encoding", "id_header", "id_field"} {
 		if t.has(key) {
 			t.fail(key, `is only for scheme = "hmac"; the %s scheme fixes it`, name)
 		}
 	}
-	return webhook.Schemes()[i]
+	return signature.Schemes()[i]
 }
 
-func readHMAC(t *table) webhook.HMAC {
-	s := webhook.HMAC{
+func readHMAC(t *table) signature.HMAC {
+	s := signature.HMAC{
 		Header:   t.required("header"),
-		Encoding: webhook.Encoding(t.text("encoding", string(webhook.Hex))),
+		Encoding: signature.Encoding(t.text("encoding", string(signature.Hex))),
 		IDHeader: t.text("id_header", ""),
 		IDField:  t.text("id_field", ""),
 	}
@@ -76,7 +76,7 @@ func readHMAC(t *table) webhook.HMAC {
 	}
 	checkHeader("header", s.Header)
 	checkHeader("id_header", s.IDHeader)
-	if s.Encoding != webhook.Hex && s.Encoding != webhook.Base64 {
+	if s.Encoding != signature.Hex && s.Encoding != signature.Base64 {
 		t.fail("encoding", `must be "hex" or "base64"`)
 	}
 	switch {

@@ -8,9 +8,10 @@ import (
 
 	"relay/dlq"
 	"relay/internal/config"
-	"relay/internal/endpoint"
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 const expiredCause = "the job expired: it was not delivered by its X-Relay-Expires-At"
@@ -70,7 +71,7 @@ func (d *Dispatcher) read(t *task) error {
 
 // followEndpoint ends a job that waits again, if its endpoint has been disabled or
 // deleted. Doing either ends the endpoint's waiting jobs, but not those in flight.
-func (d *Dispatcher) followEndpoint(j *job.Job, route *upstream.Route) error {
+func (d *Dispatcher) followEndpoint(j *job.Job, route *routing.Route) error {
 	to, err := d.endpointOf(j)
 	selection := job.Selection{IDs: []job.ID{j.ID}}
 	switch {
@@ -84,7 +85,7 @@ func (d *Dispatcher) followEndpoint(j *job.Job, route *upstream.Route) error {
 }
 
 // isOrphan reports whether the job's endpoint was deleted.
-func isOrphan(j *job.Job, route *upstream.Route, to *endpoint.Endpoint) bool {
+func isOrphan(j *job.Job, route *routing.Route, to *endpoint.Endpoint) bool {
 	return j.Endpoint != "" && route.Endpoints != nil && to == nil
 }
 
@@ -143,7 +144,7 @@ func (d *Dispatcher) attempt(t *task, to *endpoint.Endpoint) job.Settlement {
 }
 
 // settle records the outcome, with the callback that it calls for.
-func (d *Dispatcher) settle(j *job.Job, route *upstream.Route, s job.Settlement) {
+func (d *Dispatcher) settle(j *job.Job, route *routing.Route, s job.Settlement) {
 	if s.Outcome == job.Die {
 		j.DeadAt = time.Now()
 	}

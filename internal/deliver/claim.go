@@ -3,7 +3,7 @@ package deliver
 import (
 	"slices"
 
-	"relay/internal/flow"
+	"relay/internal/routing/flow"
 	"relay/internal/store"
 )
 
@@ -21,7 +21,7 @@ type request struct {
 // place and a due job, so an idle route holds no token and not the breaker's probe.
 // The claim comes last, so a job that is held back still shows as waiting.
 func (d *Dispatcher) dispatch() error {
-	limit, given, served := d.Priority.Attempts(), 0, 0
+	limit, given, served := d.Governor.Attempts(), 0, 0
 	for ; served < len(d.active) && given < limit; served++ { // the others go first next time
 		r := d.active[served]
 		r.isActive = false
@@ -59,7 +59,7 @@ func (d *Dispatcher) dispatch() error {
 		requests[i] = request{places: req.places[:0]} // the next round reuses the memory
 	}
 	d.requests = requests[:0]
-	d.Priority.Started(started)
+	d.Governor.Started(started)
 	return err
 }
 

@@ -16,12 +16,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"relay/internal/audit"
-	"relay/internal/endpoint"
 	"relay/internal/intake"
-	"relay/internal/priority"
+	"relay/internal/observe/audit"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
+	"relay/internal/store/governor"
+	"relay/internal/webhook/endpoint"
 	"relay/scheduler"
 )
 
@@ -40,12 +40,12 @@ var errShutdown = errors.New("relay shut down before the attempt had ended")
 
 // Options are what a Dispatcher works with.
 type Options struct {
-	Routes    *upstream.Table
+	Routes    *routing.Table
 	Store     store.Store
 	Acceptor  *intake.Acceptor
 	Endpoints *endpoint.Registry
 	Audit     *audit.Log         // optional
-	Priority  *priority.Governor // optional
+	Governor  *governor.Governor // optional
 	Logger    *slog.Logger
 }
 

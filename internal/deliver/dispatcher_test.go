@@ -146,12 +146,12 @@ func TestWhileJobsArriveADrainStarvesNoRoute(t *testing.T) {
 			check(t, r.Store.SetPaused(t.Context(), route, true))
 			r.enqueue(route, n)
 		}
-		r.Priority.Started(620) // these jobs came long ago, and have earned nothing
+		r.Governor.Started(620) // these jobs came long ago, and have earned nothing
 		check(t, r.Store.SetPaused(t.Context(), "large", false))
 		check(t, r.Store.SetPaused(t.Context(), "small", false))
 		time.Sleep(90 * time.Millisecond)
 		records := r.records()
-		if len(records) != 620 || records[619].Route != "large" || !r.Priority.IsBusy() {
+		if len(records) != 620 || records[619].Route != "large" || !r.Governor.IsBusy() {
 			t.Errorf("%d of 620 jobs went, or the small route's waited for the large one's", len(records))
 		}
 	})

@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"relay/internal/endpoint"
 	"relay/internal/job"
 	"relay/internal/testkit/relaytest"
+	"relay/internal/webhook/endpoint"
 )
 
 func TestAFailingEndpointsCooldownHoldsNoOther(t *testing.T) {

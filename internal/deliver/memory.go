@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
 )
 
 // The three budgets of the attempts in flight. A store makes a copy or two of what it
@@ -203,7 +203,7 @@ func (m *memory) countWaits(change int) time.Duration {
 }
 
 // prepare gathers what a store needs in memory to record the settlement.
-func (m *memory) prepare(ctx context.Context, s job.Settlement, route *upstream.Route) error {
+func (m *memory) prepare(ctx context.Context, s job.Settlement, route *routing.Route) error {
 	if s.Outcome == job.Die && s.Response == nil && route.Keep > 0 && hadResponse(m.job) { // which goes to the DLQ with it
 		m.LendBody() // or it would wait with a loan that the holder of the other may need
 		if err := m.Reserve(ctx, int(route.MaxResponseBytes)); err != nil {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"relay/internal/endpoint"
 	"relay/internal/job"
 	"relay/internal/testkit/relaytest"
+	"relay/internal/webhook/endpoint"
 )
 
 func randomBytes(n int) []byte {

@@ -14,14 +14,14 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"relay/internal/config"
-	"relay/internal/datadir"
-	"relay/internal/endpoint"
 	"relay/internal/intake"
 	"relay/internal/job"
-	"relay/internal/priority"
+	"relay/internal/routing"
 	"relay/internal/store"
+	"relay/internal/store/datadir"
+	"relay/internal/store/governor"
 	"relay/internal/store/local"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // rig is a dispatcher on the real local store and the real upstream client. In a
@@ -58,9 +58,9 @@ func newRig(t *testing.T, toml string, wrap ...func(store.Store) store.Store) *r
 	folder, err := datadir.Open(t.TempDir())
 	check(t, err)
 	var jobs store.Store
-	governor := priority.New()
+	governor := governor.New()
 	jobs, err = local.Open(folder, local.Options{
-		Metrics: set, Logger: slog.New(slog.DiscardHandler), Priority: governor,
+		Metrics: set, Logger: slog.New(slog.DiscardHandler), Governor: governor,
 		Finished: func(j *job.Job, status job.Status) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -71,11 +71,11 @@ func newRig(t *testing.T, toml string, wrap ...func(store.Store) store.Store) *r
 	for _, w := range wrap {
 		jobs = w(jobs)
 	}
-	routes := upstream.NewTable(loadConfig(t, toml), set, "test")
+	routes := routing.NewTable(loadConfig(t, toml), set, "test")
 	acceptor := &intake.Acceptor{Routes: routes, Store: jobs}
 	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: jobs, Acceptor: acceptor, Routes: routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
-	r.Dispatcher = Start(Options{Routes: routes, Store: jobs, Acceptor: acceptor, Endpoints: endpoints, Priority: governor, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
+	r.Dispatcher = Start(Options{Routes: routes, Store: jobs, Acceptor: acceptor, Endpoints: endpoints, Governor: governor, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
 	t.Cleanup(func() {
 		r.Shutdown(t.Context())
 		endpoints.Close()

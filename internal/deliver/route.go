@@ -3,9 +3,9 @@ package deliver
 import (
 	"time"
 
-	"relay/internal/flow"
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
+	"relay/internal/routing/flow"
 	"relay/scheduler"
 )
 
@@ -15,8 +15,8 @@ import (
 type route struct {
 	d        *Dispatcher
 	name     string
-	upstream *upstream.Route // nil if the configuration lacks it
-	wake     func()          // for its gate to call
+	upstream *routing.Route // nil if the configuration lacks it
+	wake     func()         // for its gate to call
 
 	turns    scheduler.Turns[*partition]
 	inFlight int

@@ -6,8 +6,8 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
 )
 
 const (
@@ -45,7 +45,7 @@ func (d *Dispatcher) killExpired() error {
 	return nil
 }
 
-func (d *Dispatcher) kill(route *upstream.Route, s job.Selection, cause string) error {
+func (d *Dispatcher) kill(route *routing.Route, s job.Selection, cause string) error {
 	_, err := d.Acceptor.Kill(d.dispatching, d.Store, route, s, cause)
 	return err
 }

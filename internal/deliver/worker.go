@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 type task struct {
 	place
 	job      *job.Job
-	upstream *upstream.Route // as configured when the place was given
-	bytes    int             // of the body, if the claim read it
-	memory   *memory         // nil unless the job is large or its response is kept
+	upstream *routing.Route // as configured when the place was given
+	bytes    int            // of the body, if the claim read it
+	memory   *memory        // nil unless the job is large or its response is kept
 
 	isUnproven              bool // its endpoint was not known to work
 	isConclusive, succeeded bool // of an attempt to an endpoint

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"relay/internal/rawio"
+	"relay/internal/httpd/rawio"
 )
 
 const (

@@ -4,18 +4,18 @@ import (
 	"context"
 	"log/slog"
 
-	"relay/internal/audit"
-	"relay/internal/endpoint"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // Acceptor is the one way by which a job enters the store, whoever makes it: the app,
 // a vendor, an operator or relay itself. It addresses the job, applies the quotas,
 // stores it, counts it, and calls back if it is dead from the start.
 type Acceptor struct {
-	Routes    *upstream.Table
+	Routes    *routing.Table
 	Store     store.Store
 	Endpoints *endpoint.Registry
 	Audit     *audit.Log
@@ -23,7 +23,7 @@ type Acceptor struct {
 }
 
 // Submit finishes the draft's job, and accepts it.
-func (a *Acceptor) Submit(ctx context.Context, route *upstream.Route, d *Draft) (job.Receipt, error) {
+func (a *Acceptor) Submit(ctx context.Context, route *routing.Route, d *Draft) (job.Receipt, error) {
 	if err := a.address(ctx, route.Route, d); err != nil {
 		return job.Receipt{}, err
 	}
@@ -37,12 +37,12 @@ func (a *Acceptor) Submit(ctx context.Context, route *upstream.Route, d *Draft) 
 }
 
 // Accept stores finished jobs of the route, within its quotas, as store.Queue's Enqueue does.
-func (a *Acceptor) Accept(ctx context.Context, route *upstream.Route, jobs []*job.Job) ([]job.Receipt, error) {
+func (a *Acceptor) Accept(ctx context.Context, route *routing.Route, jobs []*job.Job) ([]job.Receipt, error) {
 	return a.acceptWithin(ctx, jobs, a.Routes.Config().Quota(route.Route))
 }
 
 // AcceptBatch is Accept for the jobs that ReadBatch made, which get less of the dedup keys.
-func (a *Acceptor) AcceptBatch(ctx context.Context, route *upstream.Route, b *Batch) ([]job.Receipt, error) {
+func (a *Acceptor) AcceptBatch(ctx context.Context, route *routing.Route, b *Batch) ([]job.Receipt, error) {
 	quota := a.Routes.Config().Quota(route.Route)
 	quota.IsBatch = true
 	return a.acceptWithin(ctx, b.Jobs, quota)

@@ -5,8 +5,8 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
 )
 
 // A callback is a new job that the end of another one makes. So the calls that end
@@ -31,7 +31,7 @@ func (a *Acceptor) CallbackOnEntry(j *job.Job) *job.Job {
 }
 
 // Settle is store.Queue's Settle, with the callback that the outcome calls for. It counts a job that ends.
-func (a *Acceptor) Settle(ctx context.Context, route *upstream.Route, j *job.Job, s job.Settlement) error {
+func (a *Acceptor) Settle(ctx context.Context, route *routing.Route, j *job.Job, s job.Settlement) error {
 	status, ended := job.Delivered, route.Counters.Delivered
 	switch s.Outcome {
 	case job.Succeed:
@@ -52,14 +52,14 @@ func (a *Acceptor) Settle(ctx context.Context, route *upstream.Route, j *job.Job
 }
 
 // Kill is dlq.Kill, and counts the deaths and their callbacks. c is the store, or a view of it.
-func (a *Acceptor) Kill(ctx context.Context, c store.Catalog, route *upstream.Route, s job.Selection, cause string) (int, error) {
+func (a *Acceptor) Kill(ctx context.Context, c store.Catalog, route *routing.Route, s job.Selection, cause string) (int, error) {
 	return dlq.Kill(ctx, countedDeaths{c, a, route}, route.Route, s, cause)
 }
 
 type countedDeaths struct {
 	store.Catalog
 	acceptor *Acceptor
-	route    *upstream.Route
+	route    *routing.Route
 }
 
 // Kill takes the deaths that call back apart from the others, since a store says only how many it made.

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"relay/internal/config/typo"
 	"relay/internal/job"
-	"relay/internal/typo"
 )
 
 const (

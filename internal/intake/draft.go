@@ -12,9 +12,9 @@ import (
 	"github.com/valyala/fasthttp"
 	"golang.org/x/net/http/httpguts"
 
-	"relay/internal/auth"
 	"relay/internal/config"
 	"relay/internal/httpd"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
 )
 

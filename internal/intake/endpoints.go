@@ -7,9 +7,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
-	"relay/internal/endpoint"
 	"relay/internal/httpd"
 	"relay/internal/job"
+	"relay/internal/webhook/endpoint"
 )
 
 // address makes the job one for the endpoint that X-Relay-Endpoint names. A route

@@ -14,7 +14,7 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/routing"
 )
 
 var plain = &config.Route{Name: "r", DedupWindow: time.Minute}
@@ -24,7 +24,7 @@ var storeless = func() *Acceptor {
 	route := *plain
 	route.URL = &url.URL{Scheme: "http", Host: "upstream.invalid"}
 	cfg := &config.Config{Routes: map[string]*config.Route{route.Name: &route}}
-	return &Acceptor{Routes: upstream.NewTable(cfg, metrics.NewSet(), "test")}
+	return &Acceptor{Routes: routing.NewTable(cfg, metrics.NewSet(), "test")}
 }()
 
 // fromHTTP makes the job of a request with these "Name: value" fields.

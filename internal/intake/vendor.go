@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"relay/internal/audit"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
 )
 
 // vendorReplayInterval keeps whoever has captured a signed event from sending it to the app without end.
@@ -17,7 +17,7 @@ const vendorReplayInterval = time.Minute
 
 // Receive accepts the job of a vendor's verified event. A repeat of an event whose
 // job is dead replays that job: it is what a vendor's "resend" button is pressed for.
-func (a *Acceptor) Receive(ctx context.Context, route *upstream.Route, event *[1]*job.Job) (job.Receipt, error) {
+func (a *Acceptor) Receive(ctx context.Context, route *routing.Route, event *[1]*job.Job) (job.Receipt, error) {
 	receipts, err := a.Accept(ctx, route, event[:])
 	if errors.Is(err, job.ErrQuota) { // its text names tenants, which are not a vendor's to know
 		err = fmt.Errorf("%w: there is no room for the event, and relay's log says why; send it again later", job.ErrQuota)

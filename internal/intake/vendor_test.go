@@ -8,11 +8,11 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"relay/internal/config"
-	"relay/internal/datadir"
-	"relay/internal/endpoint"
 	"relay/internal/job"
+	"relay/internal/routing"
+	"relay/internal/store/datadir"
 	"relay/internal/store/local"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 func TestAVendorReplaysAgainAfterAMinuteButNotToADisabledEndpoint(t *testing.T) {
@@ -23,7 +23,7 @@ func TestAVendorReplaysAgainAfterAMinuteButNotToADisabledEndpoint(t *testing.T) 
 	jobs := must(local.Open(folder, local.Options{Metrics: set, Logger: log}))
 	defer jobs.Close()
 	cfg := &config.Config{Routes: map[string]*config.Route{"r": {Name: "r", Endpoints: new(config.Endpoints)}}}
-	a := &Acceptor{Routes: upstream.NewTable(cfg, set, "test"), Store: jobs}
+	a := &Acceptor{Routes: routing.NewTable(cfg, set, "test"), Store: jobs}
 	a.Endpoints = must(endpoint.Open(ctx, endpoint.Options{Store: jobs, Acceptor: a, Routes: a.Routes, Metrics: set, Logger: log}))
 	defer a.Endpoints.Close()
 	to, _, err := a.Endpoints.Put(ctx, "r", "e", endpoint.Spec{URL: "https://customer.invalid/"})

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"relay/internal/phrase"
+	"relay/internal/job/phrase"
 )
 
 // NeedsJob reports whether the filter asks for more than Allows can answer.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"relay/internal/rawio"
+	"relay/internal/httpd/rawio"
 )
 
 // readBufferBytes is small because every open stream holds one.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 )
 
 // silencesPerBody bounds the time for a job's response, so that an endless one

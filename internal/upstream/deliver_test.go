@@ -19,8 +19,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
 )
 

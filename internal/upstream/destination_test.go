@@ -20,10 +20,10 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"relay/internal/config"
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
-	"relay/internal/webhook"
+	"relay/internal/webhook/signature"
 )
 
 // The only sockets that these tests name are loopback listeners that they started.
@@ -51,7 +51,7 @@ func deliverTo(t *testing.T, r *Route, rawURL string, want job.Outcome) job.Atte
 func wantSigned(t *testing.T, call relaytest.Call, id job.ID, keys ...[]byte) {
 	t.Helper()
 	at := time.Unix(must(strconv.ParseInt(call.Header.Get("webhook-timestamp"), 10, 64)), 0)
-	for name, want := range webhook.AppendStandard(nil, keys, id.String(), at, []byte(call.Body)).All() {
+	for name, want := range signature.AppendStandard(nil, keys, id.String(), at, []byte(call.Body)).All() {
 		if got := strings.Join(call.Header.Values(string(name)), "|"); got != string(want) {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
@@ -193,7 +193,7 @@ func TestTheMessageIDNamesAJobToItsUpstream(t *testing.T) {
 
 func TestOnlyAVerifiedJobIsSignedAfresh(t *testing.T) {
 	up := relaytest.NewUpstream(t, nil)
-	verifier := &webhook.Verifier{Scheme: webhook.Stripe{}, Keys: [][]byte{[]byte("first"), []byte("second")}}
+	verifier := &signature.Verifier{Scheme: signature.Stripe{}, Keys: [][]byte{[]byte("first"), []byte("second")}}
 	r := routeTo(t, up.URL, func(r *config.Route) { r.Verify = verifier })
 	j := newJob("stripe-signature: t=1,v1=00")
 	deliver(t, r, j, job.Succeed)

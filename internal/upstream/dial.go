@@ -19,7 +19,7 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/netguard"
+	"relay/internal/upstream/netguard"
 )
 
 // proxyFunc returns the proxy for a URL, or nil.

@@ -12,8 +12,8 @@ import (
 	"github.com/valyala/fasthttp"
 	"golang.org/x/oauth2"
 
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 )
 
 // watchDelay is how long an attempt runs before it can be cancelled. Most end

@@ -8,7 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
-	"relay/internal/webhook"
+	"relay/internal/webhook/signature"
 )
 
 // appendHead appends all of j's next attempt that comes before the body.
@@ -17,7 +17,7 @@ func (x *Exchange) appendHead(dst []byte, j *job.Job, now time.Time) []byte {
 	if j.Verified && r.Verify != nil {
 		x.signature = r.Verify.Sign(j, now)
 	} else if len(to.signingKeys) > 0 {
-		x.signature = webhook.AppendStandard(nil, to.signingKeys, j.Message().String(), now, j.Body)
+		x.signature = signature.AppendStandard(nil, to.signingKeys, j.Message().String(), now, j.Body)
 	}
 
 	rest, appendFields := j.Path, x.appendCallerFields

@@ -13,8 +13,8 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"relay/internal/config"
-	"relay/internal/flow"
-	"relay/internal/stats"
+	"relay/internal/observe/stats"
+	"relay/internal/routing/flow"
 )
 
 // Route is a configured route with its connections, credentials and counters.

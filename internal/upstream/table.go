@@ -15,7 +15,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"relay/internal/config"
-	"relay/internal/stats"
+	"relay/internal/observe/stats"
 )
 
 // Table holds the routes in force. Readers take no lock.

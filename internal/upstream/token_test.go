@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"relay/internal/config"
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"relay/internal/rawio"
+	"relay/internal/httpd/rawio"
 )
 
 const (

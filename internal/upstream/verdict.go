@@ -9,8 +9,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/config"
-	"relay/internal/flow"
 	"relay/internal/job"
+	"relay/internal/routing/flow"
 	"relay/scheduler"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"relay/internal/datadir"
+	"relay/internal/store/datadir"
 	"relay/wal"
 )
 
@@ -61,7 +61,7 @@ func (s *Store) archiveFile(archive *tar.Writer, f backupFile, now time.Time) er
 	if err := archive.WriteHeader(&tar.Header{Name: f.name, Size: f.size, Mode: 0o600, ModTime: now}); err != nil {
 		return err
 	}
-	_, err = io.CopyN(archive, s.Priority.Reader(file), f.size)
+	_, err = io.CopyN(archive, s.Governor.Reader(file), f.size)
 	return err
 }
 

@@ -3,8 +3,8 @@ package local
 import (
 	"cmp"
 
-	"relay/internal/codec"
 	"relay/internal/job"
+	"relay/internal/store/codec"
 	"relay/scheduler"
 	"relay/wal"
 )

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"relay/internal/job"
-	"relay/internal/priority"
+	"relay/internal/store/governor"
 	"relay/scheduler"
 	"relay/wal"
 )
@@ -91,7 +91,7 @@ type compaction struct {
 	*Store
 	log        *journal
 	batchBytes int64
-	steps      priority.Steps
+	steps      governor.Steps
 
 	// The batch at hand.
 	records []wal.Record
@@ -110,9 +110,9 @@ func (c *compaction) setPace() {
 	c.mu.Lock()
 	behind := slices.ContainsFunc(c.logs[:], c.isBehind)
 	c.mu.Unlock()
-	c.batchBytes, c.steps = min(priority.StepBytes, c.segmentSize), c.Priority.Steps()
-	if behind || c.log.area != inQueue && !c.Priority.IsBusy() {
-		c.batchBytes, c.steps = c.segmentSize, priority.Steps{}
+	c.batchBytes, c.steps = min(governor.StepBytes, c.segmentSize), c.Governor.Steps()
+	if behind || c.log.area != inQueue && !c.Governor.IsBusy() {
+		c.batchBytes, c.steps = c.segmentSize, governor.Steps{}
 	}
 }
 

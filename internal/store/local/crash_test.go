@@ -15,9 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"relay/internal/datadir"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/datadir"
 	"relay/wal"
 )
 

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"relay/internal/datadir"
+	"relay/internal/store/datadir"
 	"relay/wal"
 )
 

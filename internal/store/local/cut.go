@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"relay/internal/codec"
 	"relay/internal/job"
+	"relay/internal/store/codec"
 	"relay/wal"
 )
 

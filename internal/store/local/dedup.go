@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"relay/internal/codec"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/codec"
 )
 
 // A dedup key has a holder in memory from its job's admission until the job's end is

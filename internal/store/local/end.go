@@ -1,8 +1,8 @@
 package local
 
 import (
-	"relay/internal/datadir"
 	"relay/internal/job"
+	"relay/internal/store/datadir"
 	"relay/scheduler"
 	"relay/wal"
 )

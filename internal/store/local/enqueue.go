@@ -24,7 +24,7 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 	if s.isStalled() {
 		return nil, unavailable(wal.ErrStalled)
 	}
-	s.Priority.Arrived(len(jobs))
+	s.Governor.Arrived(len(jobs))
 	enqueue := s.enqueueAtOnce
 	if len(jobs) > 1 && needsSeveralWrites(jobs) {
 		enqueue = s.enqueueInParts

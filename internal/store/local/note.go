@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"relay/internal/codec"
-	"relay/internal/crypt"
 	"relay/internal/job"
+	"relay/internal/store/codec"
+	"relay/internal/store/crypt"
 	"relay/wal"
 )
 

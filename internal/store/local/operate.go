@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"relay/internal/job"
-	"relay/internal/priority"
 	"relay/internal/store"
+	"relay/internal/store/governor"
 	"relay/scheduler"
 )
 
@@ -16,20 +16,20 @@ import (
 func (s *Store) change(ctx context.Context, area scheduler.Area, items []item, write func(held []item) error) (changed int, _ error) {
 	for {
 		step := items
-		if s.Priority.IsBusy() {
+		if s.Governor.IsBusy() {
 			step = firstStep(items)
 		}
 		n, err := s.changeAtOnce(ctx, area, step, write)
 		if changed, items = changed+n, items[len(step):]; err != nil || len(items) == 0 {
 			return changed, err
 		}
-		s.Priority.Rest()
+		s.Governor.Rest()
 	}
 }
 
 func firstStep(items []item) []item {
 	n := 0
-	for bytes := 0; n < len(items) && bytes < priority.StepBytes; n++ {
+	for bytes := 0; n < len(items) && bytes < governor.StepBytes; n++ {
 		bytes += items[n].size()
 	}
 	return items[:n]
@@ -132,9 +132,9 @@ func (s *Store) Drop(ctx context.Context, entries []store.Entry, as job.Status) 
 func (s *Store) drop(ctx context.Context, area scheduler.Area, entries []store.Entry, as job.Status) (int, error) {
 	items := make([]item, 0, len(entries))
 	var unread error
-	var steps priority.Steps
+	var steps governor.Steps
 	if area != inKept { // kept jobs must end as fast as they arrive
-		steps = s.Priority.Steps()
+		steps = s.Governor.Steps()
 	}
 	for _, entry := range entries {
 		steps.Did(int(entry.Size))

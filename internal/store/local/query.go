@@ -40,7 +40,7 @@ func (s *Store) entryOf(e *scheduler.Entry) store.Entry {
 // Load implements store.Catalog.
 func (s *Store) Load(ctx context.Context, entries []store.Entry) ([]*store.Stored, error) {
 	jobs := make([]*store.Stored, 0, len(entries))
-	steps := s.Priority.Steps()
+	steps := s.Governor.Steps()
 	for _, e := range entries {
 		steps.Did(int(e.Size))
 		j, err := s.Get(ctx, e.ID)

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
+	"relay/internal/store/crypt"
 	"relay/wal"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"relay/internal/codec"
 	"relay/internal/job"
+	"relay/internal/store/codec"
 	"relay/scheduler"
 	"relay/wal"
 )

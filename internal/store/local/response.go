@@ -9,10 +9,10 @@ import (
 	"io"
 	"slices"
 
-	"relay/internal/codec"
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/codec"
+	"relay/internal/store/crypt"
 	"relay/wal"
 )
 

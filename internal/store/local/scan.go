@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"relay/internal/job"
-	"relay/internal/priority"
 	"relay/internal/store"
+	"relay/internal/store/governor"
 	"relay/scheduler"
 	"relay/wal"
 )
@@ -59,7 +59,7 @@ func (s *Store) Scan(ctx context.Context, sel job.Selection, yield func(store.En
 			yield(found[i].Entry)
 		}
 		if n > 0 {
-			s.Priority.Rest()
+			s.Governor.Rest()
 		}
 	}
 	return ctx.Err()
@@ -143,7 +143,7 @@ func (q *scan) search(ctx context.Context, yield func(store.Entry)) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	for range min(runtime.GOMAXPROCS(0), q.pages, 8) {
 		workers.Go(func() error {
-			w := searcher{scan: q, sieve: job.NewSieve(&q.filter), steps: q.Priority.Steps()}
+			w := searcher{scan: q, sieve: job.NewSieve(&q.filter), steps: q.Governor.Steps()}
 			for n := int(next.Add(1)) - 1; n < q.pages; n = int(next.Add(1)) - 1 { // oldest first, which suits the disk
 				if err := w.searchPage(ctx, n); err != nil {
 					return err
@@ -164,7 +164,7 @@ func (q *scan) search(ctx context.Context, yield func(store.Entry)) error {
 type searcher struct {
 	*scan
 	sieve   *job.Sieve
-	steps   priority.Steps
+	steps   governor.Steps
 	matches []store.Entry // of the latest page
 
 	found       []candidate
@@ -175,7 +175,7 @@ type searcher struct {
 
 func (w *searcher) searchPage(ctx context.Context, n int) error {
 	w.found, w.matches = w.candidates(n, w.found), w.matches[:0]
-	w.Priority.Rest()
+	w.Governor.Rest()
 	for area := range scheduler.Areas {
 		if err := ctx.Err(); err != nil {
 			return err

@@ -1,6 +1,6 @@
 package local
 
-import "relay/internal/datadir"
+import "relay/internal/store/datadir"
 
 // On a full disk the folder's reserve is released, and shared out so that the store can
 // always dig itself out. Marks may use all of it, and compaction all but a margin. Jobs

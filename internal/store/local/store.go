@@ -14,11 +14,11 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"relay/internal/crypt"
-	"relay/internal/datadir"
 	"relay/internal/job"
-	"relay/internal/priority"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
+	"relay/internal/store/datadir"
+	"relay/internal/store/governor"
 	"relay/scheduler"
 	"relay/wal"
 )
@@ -32,8 +32,8 @@ type Options struct {
 	Logger  *slog.Logger
 	// Keys encrypt what is written, and decrypt what was.
 	Keys *crypt.Keyring
-	// Priority hears of the jobs that arrive, and has the Store's other work give way to them.
-	Priority *priority.Governor
+	// Governor hears of the jobs that arrive, and has the Store's other work give way to them.
+	Governor *governor.Governor
 	// Finished is told of each job that ends, just before the Store forgets it: for a
 	// kept job, that is when its time is over. It must not wait for a disk.
 	Finished func(*job.Job, job.Status)

@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"relay/dlq"
-	"relay/internal/crypt"
-	"relay/internal/datadir"
-	"relay/internal/history"
 	"relay/internal/job"
-	"relay/internal/priority"
+	"relay/internal/observe/history"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
+	"relay/internal/store/datadir"
+	"relay/internal/store/governor"
 	"relay/internal/testkit/storetest"
 	"relay/scheduler"
 )
@@ -150,14 +150,14 @@ func conform(t *testing.T, keys *crypt.Keyring) {
 				Reopen: func() storetest.Subject { return subject(b.reopen()) },
 			}
 		}
-		return subject(openBench(t, t.TempDir(), Options{Finished: log.Add, Keys: keys, Priority: priority.New(), disk: skipSyncs, segmentSize: 64 << 10}))
+		return subject(openBench(t, t.TempDir(), Options{Finished: log.Add, Keys: keys, Governor: governor.New(), disk: skipSyncs, segmentSize: 64 << 10}))
 	})
 }
 
 func TestDiskUseFollowsTheLiveData(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const segment, size = 16 << 10, 1000
-		b := openBench(t, t.TempDir(), Options{segmentSize: segment, disk: skipSyncs, Priority: priority.New()})
+		b := openBench(t, t.TempDir(), Options{segmentSize: segment, disk: skipSyncs, Governor: governor.New()})
 		var waiting []job.ID
 		for i := range 2000 {
 			body := fmt.Sprintf("%0*d", size, i)

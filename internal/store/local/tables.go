@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"relay/internal/codec"
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/codec"
+	"relay/internal/store/crypt"
 	"relay/wal"
 )
 

@@ -19,10 +19,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"relay/internal/crypt"
-	"relay/internal/datadir"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
+	"relay/internal/store/datadir"
 	"relay/wal"
 )
 

@@ -3,7 +3,7 @@ package local
 import (
 	"os"
 
-	"relay/internal/datadir"
+	"relay/internal/store/datadir"
 	"relay/scheduler"
 	"relay/wal"
 )

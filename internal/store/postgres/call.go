@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
+	"relay/internal/store/crypt"
 )
 
 var errClosed = fmt.Errorf("%w: relay is shutting down", job.ErrUnavailable)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"relay/internal/crypt"
+	"relay/internal/store/crypt"
 )
 
 // coder turns jobs into rows and back, and encrypts them if it has keys.

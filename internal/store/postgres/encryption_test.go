@@ -12,9 +12,9 @@ import (
 
 	"relay/dlq"
 	"relay/internal/config"
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
 	"relay/internal/store/postgres"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
 )
 
 // With encryption, the digests of dedup keys are stored keyed by the fleet's secret. That

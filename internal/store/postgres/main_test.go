@@ -14,9 +14,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
 	"relay/internal/store/postgres"
 	"relay/internal/testkit/pgtest"
 	"relay/internal/testkit/storetest"

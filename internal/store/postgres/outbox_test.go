@@ -17,11 +17,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"relay/internal/config"
-	"relay/internal/endpoint"
 	"relay/internal/intake"
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 // acceptorOn is that of a relay whose routes are "mail" and, with endpoints, "hooks".
@@ -31,7 +31,7 @@ func acceptorOn(t *testing.T, s store.Store) *intake.Acceptor {
 	must(t, os.WriteFile(path, []byte("[routes.mail]\nurl = 'http://mail.invalid'\n[routes.hooks]\nendpoints = true"), 0o600))
 	cfg, err := config.Load(path)
 	must(t, err)
-	a := &intake.Acceptor{Routes: upstream.NewTable(cfg, set, "test"), Store: s}
+	a := &intake.Acceptor{Routes: routing.NewTable(cfg, set, "test"), Store: s}
 	a.Endpoints, err = endpoint.Open(t.Context(), endpoint.Options{Store: s, Acceptor: a, Routes: a.Routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	t.Cleanup(a.Endpoints.Close)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
 )
 
 // pieceBytes is how much of a response one read fetches. An encrypted body is sealed

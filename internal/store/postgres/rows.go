@@ -10,9 +10,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"relay/internal/codec"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/codec"
 )
 
 // row is a value of one of the schema's composite types.

@@ -19,9 +19,9 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/time/rate"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
 	"relay/internal/store"
+	"relay/internal/store/crypt"
 )
 
 // Options configures a Store. Only URL is required.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"relay/internal/crypt"
 	"relay/internal/job"
+	"relay/internal/store/crypt"
 )
 
 // Most responses are one piece, so that comes with the job and takes no query of its own.

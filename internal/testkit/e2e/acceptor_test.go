@@ -14,7 +14,7 @@ import (
 	"relay/internal/job"
 	"relay/internal/testkit/pgtest"
 	"relay/internal/testkit/relaytest"
-	"relay/internal/webhook"
+	"relay/internal/webhook/signature"
 )
 
 // waitJobCounts waits until the route's counters of accepted and dead jobs are just these.
@@ -195,7 +195,7 @@ func TestUnderIDFieldAnotherBodyIsAnotherEvent(t *testing.T) {
 		`verify = { scheme = "hmac", secrets = ["s"], header = "X-Signature", id_field = "data.id" }`))
 	send := func(kind string) string {
 		body := fmt.Sprintf(`{"type":%q,"data":{"id":"order_1"}}`, kind)
-		return r.Webhook("in", body, vendorHeaders(webhook.HMAC{Header: "X-Signature"}, "s", body, time.Now())...).Want(http.StatusOK).JobID()
+		return r.Webhook("in", body, vendorHeaders(signature.HMAC{Header: "X-Signature"}, "s", body, time.Now())...).Want(http.StatusOK).JobID()
 	}
 	if created, paid := send("created"), send("paid"); created == paid || send("created") != created {
 		t.Error("an event is not told by its id and its body together")
@@ -209,7 +209,7 @@ func TestAVendorsRepeatReplaysADeadEventOnceAMinute(t *testing.T) {
 		r := relaytest.Start(t, storage+relaytest.InboundTOML+app.Route("in", verifyTOML("stripe"), "max_attempts = 1"))
 		send := func() (receipt acceptedJob) {
 			const body = `{"id":"evt_1"}`
-			r.Webhook("in", body, vendorHeaders(webhook.Stripe{}, "first", body, time.Now())...).Want(http.StatusOK).JSON(&receipt)
+			r.Webhook("in", body, vendorHeaders(signature.Stripe{}, "first", body, time.Now())...).Want(http.StatusOK).JSON(&receipt)
 			return receipt
 		}
 		id := send().ID

@@ -8,7 +8,7 @@ import (
 
 	"relay/admin"
 	"relay/internal/job"
-	"relay/internal/stats"
+	"relay/internal/observe/stats"
 	"relay/internal/testkit/relaytest"
 )
 

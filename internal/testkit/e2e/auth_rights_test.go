@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"relay/admin"
-	"relay/internal/audit"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
 	"relay/internal/testkit/pgtest"
 	"relay/internal/testkit/relaytest"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"relay/internal/auth"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
 	"relay/internal/testkit/relaytest"
 )

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"relay/internal/audit"
 	"relay/internal/job"
+	"relay/internal/observe/audit"
 	"relay/internal/testkit/relaytest"
 )
 

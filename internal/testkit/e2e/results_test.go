@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"relay/internal/auth"
+	"relay/internal/httpd/auth"
 	"relay/internal/job"
 	"relay/internal/testkit/relaytest"
 )
