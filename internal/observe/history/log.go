@@ -52,6 +52,9 @@ type Log struct {
 
 	file    *os.File // the writer's: the last segment, or nil if a new one is due
 	failing bool     // the writer's: the last write failed, and the log has said so
+	// rewriting is the writer's too. It says that pending may hold copies of older records. Until
+	// they are synced no file is deleted, and a failed write is tried again.
+	rewriting bool
 
 	steps     chan func() // for the writer to run
 	wake      chan struct{}

@@ -45,10 +45,12 @@ func (l *Log) Forget(ids []job.ID) {
 // It runs on a full disk too, in the room that the folder's reserve has left, since
 // it deletes about as much as it writes, a step later.
 //
-// If it is interrupted some requests are in the log twice, and the later counts.
+// If it is interrupted some requests are in the log twice, and the later counts. If a
+// write fails, the copies wait in memory and their old files stay.
 func (l *Log) Rewrite(ctx context.Context, report store.Report) error {
 	var old segment // the stretch of the stream to be rid of
 	if err := l.inWriter(ctx, func() error {
+		l.rewriting = true
 		err := l.writePending()
 		l.closeFile()
 		l.mu.Lock()
@@ -93,6 +95,7 @@ func (l *Log) copyOldest(end uint64) (reached uint64, _ error) {
 	}
 	l.mu.Unlock()
 
+	l.rewriting = true
 	r := reader{log: l}
 	defer r.close()
 	for _, e := range batch {
@@ -109,11 +112,7 @@ func (l *Log) copyOldest(end uint64) (reached uint64, _ error) {
 	if err := l.writePending(); err != nil {
 		return 0, err
 	}
-	if l.file != nil {
-		if err := l.file.Sync(); err != nil {
-			return 0, err
-		}
-	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.index.evictBefore(reached)

@@ -161,3 +161,32 @@ func TestABackupHoldsWhatWasAddedBeforeIt(t *testing.T) {
 		t.Errorf("%d requests were restored", n)
 	}
 }
+
+func TestARewriteThatCannotWriteLosesNothing(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		dir := t.TempDir()
+		l := open(t, dir, Options{Entries: 5000})
+		fill(t, l, 0, 501)
+		obstacle := l.path(l.pending.start) // a directory where the next file must go
+		if err := os.Mkdir(obstacle, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := l.Rewrite(t.Context(), func(int64, int64) {}); !errors.Is(err, job.ErrUnavailable) {
+			t.Fatalf("Rewrite = %v", err)
+		}
+		if restarts {
+			l.Close()
+		}
+		if err := os.Remove(obstacle); err != nil {
+			t.Fatal(err)
+		}
+		if restarts {
+			l = open(t, dir, Options{Entries: 5000})
+		}
+		rewrite(t, l)
+		l.Close()
+		if n := total(t, open(t, dir, Options{Entries: 5000})); n != 501 {
+			t.Errorf("with a restart %v, %d requests are left", restarts, n)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -39,7 +40,7 @@ func (l *Log) flush() {
 }
 
 // writePending logs a failure itself.
-func (l *Log) writePending() error {
+func (l *Log) writePending() (err error) {
 	defer l.prune()
 	l.mu.Lock()
 	batch, spare := l.pending, l.writing.bytes
@@ -49,19 +50,26 @@ func (l *Log) writePending() error {
 	l.writing, l.pending = batch, span{batch.end(), spare[:0]}
 	l.mu.Unlock()
 	if len(batch.bytes) == 0 {
+		l.rewriting = false
 		return nil
 	}
 
-	err := l.write(batch)
-
+	err = l.write(batch)
 	l.mu.Lock()
 	l.writing.bytes = l.writing.bytes[:0]
-	if err == nil {
+	switch {
+	case err == nil:
 		l.segments[len(l.segments)-1].end = batch.end()
-	} else {
+	case l.rewriting && l.pending.start == batch.end():
+		l.pending = span{batch.start, slices.Concat(batch.bytes, l.pending.bytes)}
+	default:
 		l.index.forget(batch.start, batch.end())
 	}
 	l.mu.Unlock()
+	if err == nil && l.rewriting {
+		l.rewriting = false
+		err = l.file.Sync()
+	}
 
 	switch {
 	case err != nil && !l.failing:
@@ -126,7 +134,7 @@ func (l *Log) prune() {
 	for _, s := range l.segments {
 		total += s.end - s.start
 	}
-	for len(l.segments) > 0 {
+	for len(l.segments) > 0 && !l.rewriting {
 		oldest := l.segments[0]
 		l.mu.Lock()
 		keep := total <= budget && l.index.needs(oldest.end)
