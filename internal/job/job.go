@@ -47,6 +47,9 @@ type Job struct {
 	OrderKey   string
 	Dedup      Dedup
 	IsCallback bool // a callback makes no callbacks
+	// Callback reports the death of a job that is enqueued dead. Enqueue stores it, whatever
+	// the quotas, only if it stores the job, and durably no later than the job.
+	Callback *Job
 	Attributes
 	Progress
 

@@ -64,7 +64,8 @@ func (s *Store) recordCutAttempt(id job.ID) error {
 	if err != nil {
 		return err
 	}
-	if e.Area() != inQueue || !it.LastAttempt().StartedAt.Before(started) { // its outcome was written in time
+	// Its outcome was written in time. If it is not resting, that was a move which the disk has yet to finish.
+	if e.Area() != inQueue || !e.IsResting() || !it.LastAttempt().StartedAt.Before(started) {
 		return nil
 	}
 	it.AddAttempt(job.Attempt{StartedAt: started, Error: crashCause}, true)

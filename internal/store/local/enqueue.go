@@ -26,7 +26,7 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 	}
 	s.Governor.Arrived(len(jobs))
 	enqueue := s.enqueueAtOnce
-	if len(jobs) > 1 && needsSeveralWrites(jobs) {
+	if needsSeveralWrites(jobs) {
 		enqueue = s.enqueueInParts
 	}
 	receipts, err := enqueue(ctx, jobs, quota)

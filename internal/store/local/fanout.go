@@ -11,12 +11,13 @@ import (
 
 // Most calls of Enqueue are one write, which is made whole or not at all. A fan-out may
 // need several: its copies of the body may not fit in memory together, and a disabled
-// endpoint's job goes to another log. Its jobs are admitted at once all the same, and stay
-// hidden until the last is durable. If a write fails, those already written are ended.
+// endpoint's job goes to another log. So does a job that is dead and has a callback. Such jobs
+// are admitted at once all the same, and stay hidden until the last is durable. If a write
+// fails, those already written are ended.
 
 func needsSeveralWrites(jobs []*job.Job) bool {
-	goesElsewhere := func(j *job.Job) bool { return j.DeadAt.IsZero() != jobs[0].DeadAt.IsZero() }
-	return job.IsLargeFanOut(jobs) || slices.ContainsFunc(jobs, goesElsewhere)
+	goesApart := func(j *job.Job) bool { return j.Callback != nil || j.DeadAt.IsZero() != jobs[0].DeadAt.IsZero() }
+	return job.IsLargeFanOut(jobs) || slices.ContainsFunc(jobs, goesApart)
 }
 
 func (s *Store) enqueueInParts(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
@@ -27,13 +28,12 @@ func (s *Store) enqueueInParts(ctx context.Context, jobs []*job.Job, quota job.Q
 	if err := a.admit(ctx); err != nil {
 		return nil, err
 	}
-	part := s.newBatch()
-	for next := 0; next < len(jobs); {
-		next = a.fill(part, jobs, next)
-		if err := part.commit(); err != nil {
-			a.withdraw(part)
-			return nil, err
-		}
+	// The callbacks go first, so that no crash keeps a death and loses its report.
+	if err := a.writeParts(a.admitCallbacks(jobs), len(jobs)); err != nil {
+		return nil, err
+	}
+	if err := a.writeParts(jobs, 0); err != nil {
+		return nil, err
 	}
 	s.mu.Lock()
 	defer s.unlock()
@@ -43,6 +43,34 @@ func (s *Store) enqueueInParts(ctx context.Context, jobs []*job.Job, quota job.Q
 		}
 	}
 	return a.receipts, nil
+}
+
+// admitCallbacks enters those of the admitted jobs, whatever the quotas, and returns jobs with them at its end.
+func (a *admission) admitCallbacks(jobs []*job.Job) []*job.Job {
+	all := slices.Clip(jobs)
+	for i, j := range jobs {
+		if j.Callback != nil && a.jobs[i].slot != 0 {
+			a.plan(j.Callback)
+			a.mu.Lock()
+			a.enter(&a.jobs[len(all)])
+			a.unlock()
+			all = append(all, j.Callback)
+		}
+	}
+	return all
+}
+
+// writeParts writes the admitted jobs from next on, or else withdraws the whole admission.
+func (a *admission) writeParts(jobs []*job.Job, next int) error {
+	part := a.newBatch()
+	for next < len(jobs) {
+		next = a.fill(part, jobs, next)
+		if err := part.commit(); err != nil {
+			a.withdraw(part)
+			return err
+		}
+	}
+	return nil
 }
 
 // plan adds a job to the batch with the size that its record will have, but no record.

@@ -68,3 +68,33 @@ func TestAFanOutIsCopiedAFewJobsAtATime(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobThatIsAcceptedDeadIsStoredWithItsCallbackOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	var broken atomic.Bool
+	b := openBench(t, t.TempDir(), Options{disk: func(step wal.Step, path string, do func() error) error {
+		if broken.Load() && step == wal.StepSync && strings.Contains(path, "/"+dlqDir) {
+			return syscall.EIO
+		}
+		return do()
+	}})
+	for _, c := range []struct {
+		name   string
+		broken bool
+		want   int
+	}{{"a failed write", true, 0}, {"the first job", false, 1}, {"its duplicate", false, 1}} {
+		j := keyed(newJob("mail", ""), "k", time.Hour)
+		j.DeadAt, j.Callback = time.Now(), newJob("reports", strings.Repeat("x", 2000))
+		broken.Store(c.broken)
+		if _, err := b.submit(j, job.Quota{RouteBytes: 1000}); (err != nil) != c.broken {
+			t.Fatalf("%s: %v", c.name, err)
+		}
+		broken.Store(false)
+		for range 2 {
+			if stats := must(b.Stats(b.ctx)); stats["mail"].Dead != c.want || stats["reports"].Due != c.want {
+				t.Fatalf("after %s: %+v", c.name, stats)
+			}
+			b = b.reopen()
+		}
+	}
+}
