@@ -54,7 +54,7 @@ func (c *customer) checkBackup(b backup) {
 		record, found := records[j.id]
 		switch {
 		case j.route == vendorRoute:
-		case j.isStored() && (stateOf(record.Status) != j.may || record.Preview != j.body()):
+		case j.isStored() && (stateOf(record.Status) != j.may || strings.TrimSpace(record.Preview) != encode(j.script)):
 			c.fail("%v was %v at the backup, and was restored as %+v", &j, j.may, record)
 		case j.isStored() && j.is(delivered):
 			c.checkResponse(restored, &j)

@@ -80,7 +80,7 @@ func (j *job) address() address {
 }
 
 func (j *job) String() string {
-	return fmt.Sprintf("job %s %s on %s%s with %v", j.id, j.body(), j.route, "/"+j.address().endpoint, j.controls)
+	return fmt.Sprintf("job %s %s on %s%s with %v", j.id, encode(j.script), j.route, "/"+j.address().endpoint, j.controls)
 }
 
 // endpoint is one life of an endpoint: its id may be used again once it is deleted.
@@ -175,6 +175,12 @@ func (c *customer) newJob(route string) *job {
 // randomJob adds a job with any script and any controls.
 func (c *customer) randomJob(route string, keyed bool) *job {
 	j := c.newJob(route)
+	// A large body is claimed unread, and then read under a budget. For endpoints, large starts sooner.
+	if route == hooksRoute && c.oneIn(15) {
+		j.Padding = 70 << 10
+	} else if c.oneIn(300) {
+		j.Padding = 600 << 10
+	}
 	if keyed {
 		j.controls["Idempotency-Key"] = j.Mark
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,9 +24,10 @@ type script struct {
 	Mark     string `json:"mark"`
 	Failures int    `json:"failures,omitempty"` // so many attempts fail first
 	Refusal  int    `json:"refusal,omitempty"`  // the status of every attempt, until the job is mended
+	Padding  int    `json:"padding,omitempty"`  // so many spaces follow
 }
 
-func (s script) body() string { return encode(s) }
+func (s script) body() string { return encode(s) + strings.Repeat(" ", s.Padding) }
 
 // response is what the upstream answers, whatever the status.
 func (s script) response() string { return encode(script{Mark: s.Mark}) }
