@@ -67,7 +67,8 @@ func readSigningKeys(t *table) (keys [][]byte) {
 	const name = "signing_secret"
 	var secrets []string
 	if _, isList := t.values[name].([]any); isList {
-		if secrets = t.texts(name, nil); len(secrets) == 0 {
+		secrets = t.texts(name, nil)
+		if len(secrets) == 0 {
 			t.fail(name, "is empty; give it a secret or remove it")
 		}
 	} else if secret := t.text(name, ""); secret != "" {

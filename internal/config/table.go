@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -95,7 +96,8 @@ func list[T any](t *table, key, want string) ([]T, bool) {
 	values, ok := lookup[[]any](t, key, want)
 	items := make([]T, len(values))
 	for i, value := range values {
-		if items[i], ok = value.(T); !ok {
+		items[i], ok = value.(T)
+		if !ok {
 			t.fail(key, "must be %s, but item %d is %s", want, i+1, kindOf(value))
 			break
 		}
@@ -203,9 +205,7 @@ func (t *table) statuses(key string, fallback []int) []int {
 
 func (t *table) text(key, fallback string) string {
 	if value, ok := lookup[string](t, key, "a string in quotes"); ok {
-		if value = t.expand(key, value); value != "" {
-			return value
-		}
+		return cmp.Or(t.expand(key, value), fallback)
 	}
 	return fallback
 }
@@ -243,7 +243,8 @@ func (t *table) texts(key string, fallback []string) []string {
 // may be left empty: a blank variable would turn off signing, say, in silence.
 func (t *table) expand(key, value string) string {
 	value, err := t.doc.expand(value)
-	if value = strings.TrimSpace(value); err != nil {
+	value = strings.TrimSpace(value)
+	if err != nil {
 		t.fail(key, "%v", err)
 	} else if value == "" {
 		t.fail(key, "is empty; give it a value or remove it")

@@ -6,6 +6,7 @@ import (
 
 	"relay/internal/job"
 	"relay/internal/observe/audit"
+	"relay/internal/observe/stats"
 	"relay/internal/routing"
 	"relay/internal/store"
 	"relay/internal/webhook/endpoint"
@@ -71,14 +72,16 @@ func (a *Acceptor) acceptWithin(ctx context.Context, jobs []*job.Job, quota job.
 	return receipts, err
 }
 
-// Count counts a new job that has been stored. A route that this relay lacks has no counters.
+// Count counts a new job that has been stored.
 func (a *Acceptor) Count(j *job.Job) {
-	route := a.Routes.Route(j.Route)
-	if route == nil {
-		return
+	var counters *stats.Route
+	if route := a.Routes.Route(j.Route); route != nil {
+		counters = route.Counters
+	} else { // the outbox may name any route. This way to its counters takes a lock
+		counters = a.Routes.Counters.Route(j.Route)
 	}
-	route.Counters.Accepted.Inc()
+	counters.Accepted.Inc()
 	if !j.DeadAt.IsZero() {
-		route.Counters.Dead.Inc()
+		counters.Dead.Inc()
 	}
 }

@@ -41,13 +41,16 @@ func (b *Batch) Line(i int) int { return b.lines[i].number }
 // ReadHeader takes the fields of the batch's own request, and comes before ReadBatch.
 func (b *Batch) ReadHeader(h *fasthttp.RequestHeader) error {
 	for name := range h.All() {
-		if hasControlPrefix(name) && !isFromRelay(name[len(controlPrefix):]) {
+		if !job.HasControlPrefix(name) {
+			continue
+		}
+		if c := job.FindControl(name[len(job.ControlPrefix):]); c == nil || c.Kind != job.IgnoredValue {
 			return invalidHeader(`%.60s: has no effect on a batch; a control goes in the "headers" of each line`, name)
 		}
 	}
 	b.key = string(h.Peek(job.IdempotencyKey))
-	if len(b.key) > maxLabelBytes { // since every line gets a copy
-		return invalidHeader("%s: that of a batch has at most %d bytes", job.IdempotencyKey, maxLabelBytes)
+	if len(b.key) > job.MaxLabelBytes { // since every line gets a copy
+		return invalidHeader("%s: that of a batch has at most %d bytes", job.IdempotencyKey, job.MaxLabelBytes)
 	}
 	return nil
 }
@@ -102,7 +105,8 @@ func (b *Batch) split(text []byte) error {
 	for text := range bytes.Lines(text) {
 		number++
 		// Any line may start with a byte order mark, if files were joined.
-		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) == 0 {
+		text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+		if len(text) == 0 {
 			continue
 		}
 		if len(b.lines) == MaxBatchJobs {

@@ -4,113 +4,64 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"relay/internal/config/typo"
 	"relay/internal/job"
 )
 
-const (
-	controlPrefix = "X-Relay-"
-	maxLabelBytes = 256
-)
-
-// The controls, by their names after controlPrefix.
-const (
-	delayMs        = "Delay-Ms"
-	deliverAt      = "Deliver-At"
-	expiresAt      = "Expires-At"
-	orderKey       = "Order-Key"
-	idempotencyKey = "Idempotency-Key"
-	onFailure      = "On-Failure"
-	tenant         = "Tenant"
-	endpointID     = "Endpoint"
-	event          = "Event"
-)
-
-var controls = []string{delayMs, deliverAt, expiresAt, orderKey, idempotencyKey, onFailure, tenant, endpointID, event}
-
 // OnFailure is what X-Relay-On-Failure asks for a sync call that fails.
-type OnFailure uint8
+type OnFailure string
 
 const (
-	JustFail OnFailure = iota
-	KeepInDLQ
-	QueueAsJob
+	JustFail   OnFailure = ""
+	KeepInDLQ  OnFailure = "dlq"
+	QueueAsJob OnFailure = "queue"
 )
 
-func hasControlPrefix(name []byte) bool {
-	return len(name) >= len(controlPrefix) && is(name[:len(controlPrefix)], controlPrefix)
-}
-
+// setControl checks a field whose name has job.ControlPrefix, and notes what it asks for.
 func (d *Draft) setControl(field, value []byte) error {
-	switch name := field[len(controlPrefix):]; {
-	case is(name, delayMs):
-		ms, err := strconv.ParseUint(string(value), 10, 64)
-		if err != nil || ms > uint64(job.MaxDelay.Milliseconds()) {
-			return fmt.Errorf("give a whole number of milliseconds from 0 to %d, which is a year", job.MaxDelay.Milliseconds())
+	name := field[len(job.ControlPrefix):]
+	control := job.FindControl(name)
+	if control == nil {
+		if meant := nearestControl(string(name)); meant != "" {
+			return fmt.Errorf("relay has no such header; did you mean %s%s?", job.ControlPrefix, meant)
 		}
-		d.DelayUntil(d.now.Add(time.Duration(ms) * time.Millisecond))
-	case is(name, deliverAt):
-		at, err := time.Parse(time.RFC3339, string(value))
-		if err != nil || at.Sub(d.now) > job.MaxDelay {
-			return fmt.Errorf("give an RFC 3339 time, such as %s, at most a year ahead", d.exampleTime())
+		if d.dropsUnknown {
+			return nil
 		}
+		return errors.New(job.UnknownControl())
+	}
+	text, at, ok := control.Parse(value, d.now, d.controls&control.Bit != 0)
+	if !ok {
+		tomorrow := d.now.Add(24 * time.Hour).UTC().Truncate(time.Hour)
+		return errors.New(control.Remedy(tomorrow.Format(time.RFC3339)))
+	}
+	d.controls |= control.Bit
+	switch control {
+	case job.DelayMsControl, job.DeliverAtControl:
 		d.DelayUntil(at)
-	case is(name, expiresAt):
-		at, err := time.Parse(time.RFC3339, string(value))
-		if err != nil || at.UTC().Year() > 9999 || !d.expiresAt.IsZero() {
-			return fmt.Errorf("give one RFC 3339 time, such as %s", d.exampleTime())
-		}
+	case job.ExpiresAtControl:
 		// A stored time of 0 means none, so the earliest expiry is a moment later.
 		d.expiresAt = time.UnixMilli(max(at.UnixMilli(), 1)).UTC()
-	case is(name, orderKey):
-		return setLabel(&d.orderKey, value)
-	case is(name, tenant):
-		return setLabel(&d.job.Tenant, value)
-	case is(name, endpointID):
-		return setLabel(&d.endpoint, value)
-	case is(name, event):
-		return setLabel(&d.event, value)
-	case is(name, idempotencyKey):
-		d.relayKey = string(value)
-	case is(name, onFailure) && is(value, "dlq"):
-		d.OnFailure = KeepInDLQ
-	case is(name, onFailure) && is(value, "queue"):
-		d.OnFailure = QueueAsJob
-	case is(name, onFailure):
-		return errors.New(`give "dlq" or "queue"`)
-	case isFromRelay(name):
-	default:
-		if meant := nearestControl(string(name)); meant != "" {
-			return fmt.Errorf("relay has no such header; did you mean %s%s?", controlPrefix, meant)
-		}
-		if !d.dropsUnknown {
-			return errors.New("relay has no such header; after " + controlPrefix + " it knows " + strings.Join(controls, ", "))
-		}
+	case job.OrderKeyControl:
+		d.orderKey = text
+	case job.IdempotencyKeyControl:
+		d.relayKey = text
+	case job.OnFailureControl:
+		d.OnFailure = OnFailure(text)
+	case job.TenantControl:
+		d.job.Tenant = text
+	case job.EndpointControl:
+		d.endpoint = text
+	case job.EventControl:
+		d.event = text
 	}
 	return nil
 }
 
-// isFromRelay reports whether a name, after controlPrefix, is on every request that another relay sends.
-func isFromRelay(name []byte) bool { return is(name, "Request-Id") || is(name, "Attempt") }
-
-func setLabel(label *string, value []byte) error {
-	if len(value) == 0 || len(value) > maxLabelBytes || !utf8.Valid(value) || *label != "" {
-		return fmt.Errorf("give one value of 1 to %d bytes of UTF-8", maxLabelBytes)
-	}
-	*label = string(value)
-	return nil
-}
-
-func (d *Draft) exampleTime() string {
-	return d.now.Add(24 * time.Hour).UTC().Truncate(time.Hour).Format(time.RFC3339)
-}
-
-// DelayUntil holds the job back until at, unless it is held back longer already.
+// DelayUntil makes the job due at the given time, unless it is due later already.
 func (d *Draft) DelayUntil(at time.Time) {
 	if at.After(d.now) && at.After(d.due) {
 		d.due = at
@@ -130,15 +81,15 @@ func nearestControl(name string) string {
 	}
 	isNear := func(typed, known string) bool { return typo.Distance(typed, known) <= len(known)/4 }
 	typed := split(name)
-	for _, control := range controls {
-		known := split(control)
+	for _, control := range job.Controls {
+		known := split(control.Name)
 		switch {
-		case len(typed) == 0:
+		case len(typed) == 0, control.Kind == job.IgnoredValue:
 		case typed[0] == known[0],
 			len(typed) == 1 && isNear(typed[0], known[0]),
 			isNear(strings.Join(typed, ""), strings.Join(known, "")),
 			strings.HasPrefix(typed[0], known[0]) && len(known) > 1 && slices.Equal(typed[1:], known[1:]): // Ordering-Key
-			return control
+			return control.Name
 		}
 	}
 	return ""

@@ -31,6 +31,7 @@ type Draft struct {
 	alone [1]*job.Job // the job as a list, with no allocation
 	now   time.Time   // what delays count from
 
+	controls                  uint64 // the bits of those that were given
 	due, expiresAt            time.Time
 	orderKey, endpoint, event string
 	relayKey                  string // X-Relay-Idempotency-Key
@@ -89,7 +90,7 @@ func (d *Draft) addField(name, value []byte) error {
 		if !is(value, "keep-alive") && !is(value, "close") {
 			d.connection = append(append(d.connection, value...), ',')
 		}
-	case hasControlPrefix(name) && !d.IgnoreControls:
+	case job.HasControlPrefix(name) && !d.IgnoreControls:
 		if err := d.setControl(name, value); err != nil {
 			return invalidHeader("%.60s: %v", name, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net/url"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -68,7 +69,31 @@ func TestStoredKeysStillMatch(t *testing.T) {
 	}
 }
 
+func TestEveryControlIsActedOn(t *testing.T) {
+	now := time.Now()
+	later := now.Add(time.Hour).Format(time.RFC3339)
+	for _, c := range job.Controls {
+		j := new(job.Job)
+		d := NewDraft(j, now)
+		for _, value := range append([]string{"5", later}, c.Choices...) {
+			if d.setControl([]byte(job.ControlPrefix+c.Name), []byte(value)) == nil {
+				break
+			}
+		}
+		isTaken := d.controls == c.Bit
+		d.controls = 0
+		hasEffect := !reflect.DeepEqual(d, NewDraft(new(job.Job), now))
+		if !isTaken || hasEffect == (c.Kind == job.IgnoredValue) {
+			t.Errorf("%s: taken is %v, and the draft is %+v", c.Name, isTaken, d)
+		}
+	}
+}
+
 func TestANearMissOfAControlIsNamed(t *testing.T) {
+	const (
+		delayMs, deliverAt, expiresAt, orderKey, idempotencyKey = "Delay-Ms", "Deliver-At", "Expires-At", "Order-Key", "Idempotency-Key"
+		onFailure, tenant, endpointID, event                    = "On-Failure", "Tenant", "Endpoint", "Event"
+	)
 	for typed, meant := range map[string]string{
 		"Delay": delayMs, "delay-seconds": delayMs, "DelayMs": delayMs, "Dealy-Ms": delayMs, "Delay_Ms": delayMs, "Dealy": delayMs,
 		"Deliver-After": deliverAt, "Delivery-At": deliverAt, "Expires": expiresAt, "Expire-At": expiresAt, "Expires-In": expiresAt,

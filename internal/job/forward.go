@@ -11,11 +11,12 @@ func IsHopByHop(name []byte) bool {
 
 // IsForwarded reports whether a caller's field of this name may go in a Request.
 func IsForwarded(name []byte) bool {
-	const own = "X-Relay-"
-	if len(name) >= len(own) && isNamed(name[:len(own)], own) {
-		return false
-	}
-	return !IsHopByHop(name) && !isAnyOf(name, "Host", "Content-Length", "Expect")
+	return !HasControlPrefix(name) && !IsHopByHop(name) && !isAnyOf(name, "Host", "Content-Length", "Expect")
+}
+
+// HasControlPrefix reports whether a field of this name is for relay.
+func HasControlPrefix(name []byte) bool {
+	return len(name) >= len(ControlPrefix) && isNamed(name[:len(ControlPrefix)], ControlPrefix)
 }
 
 func isAnyOf(field []byte, names ...string) bool {

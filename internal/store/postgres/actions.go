@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
 	"relay/internal/job"
 	"relay/internal/store"
 )
@@ -34,13 +36,12 @@ func (s *Store) Load(ctx context.Context, entries []store.Entry) ([]*store.Store
 func (s *Store) Revive(ctx context.Context, jobs []*store.Stored, edited bool) (int, error) {
 	// The attributes are written anew, and the payload has to be under the same key.
 	withPayloads := edited || s.keys != nil
-	rows, seqs, waits := make([]row, len(jobs)), make([]int64, len(jobs)), make([]time.Duration, len(jobs))
+	rows, seqs, waits := make([]jobRow, len(jobs)), make([]int64, len(jobs)), make([]time.Duration, len(jobs))
 	for i, j := range jobs {
-		sent := j.Job
+		rows[i], seqs[i], waits[i] = s.encodeJob(&j.Job), int64(j.Version), waitFor(&j.Job)
 		if !withPayloads {
-			sent.Header, sent.Body = nil, nil
+			rows[i].Header, rows[i].Body = nil, nil
 		}
-		rows[i], seqs[i], waits[i] = s.jobRow(&sent, placement{status: job.Queued, size: sizeOf(&j.Job)}), int64(j.Version), waitFor(&j.Job)
 	}
 	n, err := s.count(ctx, "replay", `SELECT revive_jobs($1, $2, $3, $4)`, rows, seqs, waits, withPayloads)
 	for i, j := range jobs {
@@ -51,17 +52,18 @@ func (s *Store) Revive(ctx context.Context, jobs []*store.Stored, edited bool) (
 
 // Kill implements store.Catalog.
 func (s *Store) Kill(ctx context.Context, deaths []store.Death) (int, error) {
-	rows, callbacks := make([]row, len(deaths)), []row{}
+	rows, callbacks := make([]killRow, len(deaths)), []jobRow{}
 	for i, d := range deaths {
-		id := d.Job.ID.String()
-		rows[i] = append(s.appendError(row{id, int64(d.Job.Version), timeOrNull(d.Job.DeadAt)}, id, &d.Job.Job), d.Callback != nil)
+		rows[i] = killRow{ID: d.Job.ID.String(), Seq: int64(d.Job.Version), DeadAt: zeronull.Timestamptz(d.Job.DeadAt), HasCallback: d.Callback != nil}
+		rows[i].DeathCause, rows[i].FoldedError = s.encodeError(rows[i].ID, &d.Job.Job)
 		if d.Callback != nil {
-			callbacks = append(callbacks, s.newJobRow(d.Callback))
+			callbacks = append(callbacks, s.encodeJob(d.Callback))
 		}
 	}
 	n, err := s.count(ctx, "move jobs to the DLQ", `SELECT kill_jobs($1, $2)`, rows, callbacks)
 	for _, d := range deaths {
-		if s.ended(&d.Job.Job); d.Callback != nil {
+		s.ended(&d.Job.Job)
+		if d.Callback != nil {
 			s.due.announceJob(d.Callback)
 		}
 	}

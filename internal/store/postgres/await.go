@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,21 +19,17 @@ const awaitEvery = 100 * time.Millisecond
 type waiters struct {
 	changed chan struct{}
 
-	mu sync.Mutex // guards of, and each count
-	of map[job.ID]*awaited
-}
-
-type awaited struct {
-	ended chan struct{}
-	count int
+	mu sync.Mutex
+	of map[job.ID][]chan struct{} // a signal for each call
 }
 
 // Await implements store.Catalog. It sits out an outage.
 func (s *Store) Await(ctx context.Context, id job.ID) error {
-	a := s.waiters.join(id)
-	defer s.waiters.leave(id, a)
+	ended := newSignal()
+	s.waiters.join(id, ended)
+	defer s.waiters.leave(id, ended)
 	select {
-	case <-a.ended:
+	case <-ended:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -40,24 +38,18 @@ func (s *Store) Await(ctx context.Context, id job.ID) error {
 	}
 }
 
-func (w *waiters) join(id job.ID) *awaited {
+func (w *waiters) join(id job.ID, ended chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.of == nil {
-		w.of = map[job.ID]*awaited{}
-	}
-	if w.of[id] == nil {
-		w.of[id] = &awaited{ended: make(chan struct{})}
-		signal(w.changed)
-	}
-	w.of[id].count++
-	return w.of[id]
+	w.of[id] = append(w.of[id], ended)
+	signal(w.changed)
 }
 
-func (w *waiters) leave(id job.ID, a *awaited) {
+func (w *waiters) leave(id job.ID, ended chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if a.count--; a.count == 0 && w.of[id] == a {
+	w.of[id] = slices.DeleteFunc(w.of[id], func(c chan struct{}) bool { return c == ended })
+	if len(w.of[id]) == 0 {
 		delete(w.of, id)
 	}
 }
@@ -71,37 +63,29 @@ func (w *waiters) check(id job.ID) {
 	}
 }
 
-func (w *waiters) list() (ids []string, of map[string]*awaited) {
+// list returns a copy, so that an answer ends no wait that began after its question.
+func (w *waiters) list() map[string][]chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	of = make(map[string]*awaited, len(w.of))
-	for id, a := range w.of {
-		ids = append(ids, id.String())
-		of[ids[len(ids)-1]] = a
+	of := make(map[string][]chan struct{}, len(w.of))
+	for id, signals := range w.of {
+		of[id.String()] = slices.Clone(signals)
 	}
-	return ids, of
-}
-
-// release ends the waits that list returned for a job, and not any that began since.
-func (w *waiters) release(text string, a *awaited) {
-	id, _ := job.ParseID(text) // list wrote it
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if close(a.ended); w.of[id] == a {
-		delete(w.of, id)
-	}
+	return of
 }
 
 // watchJobs asks only while someone waits, and takes at most a fifth of one connection's time.
 func (s *Store) watchJobs() {
 	for {
 		var again <-chan time.Time
-		if ids, of := s.waiters.list(); len(ids) > 0 {
+		if of := s.waiters.list(); len(of) > 0 {
 			began := time.Now()
 			ended, _ := collect(s.life, s, s.work, "await jobs", pgx.RowTo[string], `SELECT id FROM unnest($1::text[]) w (id)
-				WHERE ((SELECT status FROM jobs WHERE id = w.id) IN ('queued', 'retrying', 'delivering')) IS NOT TRUE`, ids)
+				WHERE ((SELECT status FROM jobs WHERE id = w.id) IN ('queued', 'retrying', 'delivering')) IS NOT TRUE`, slices.Collect(maps.Keys(of)))
 			for _, id := range ended {
-				s.waiters.release(id, of[id])
+				for _, c := range of[id] {
+					signal(c)
+				}
 			}
 			s.sleep(min(4*time.Since(began), time.Second))
 			again = time.After(awaitEvery)

@@ -23,13 +23,13 @@ func firstBatch[T any](items []T, sizeOf func(T) int) []T {
 }
 
 // batcher turns concurrent calls into one commit. A batch is whatever arrived
-// while the one before was being written, and while it lingered. Its calls share
+// while the one before was being written, and while it was delayed. Its calls share
 // one deadline and one result, so a call makes no timer or channel of its own.
 type batcher[T comparable] struct {
 	life    context.Context
 	maxWait time.Duration // from a batch's first call until its write begins
 	write   func([]T) error
-	linger  func([]T) time.Duration // how much longer these may wait for more; nil for not at all
+	delay   func([]T) time.Duration // how much longer these may wait for more; nil for not at all
 	joined  chan struct{}           // a signal
 
 	mu      sync.Mutex
@@ -52,8 +52,8 @@ func (b *batch[T]) end(err error) {
 	close(b.done)
 }
 
-func startBatcher[T comparable](s *Store, write func([]T) error, linger func([]T) time.Duration) *batcher[T] {
-	b := &batcher[T]{life: s.life, maxWait: s.opts.Timeout * 3 / 4, write: write, linger: linger, joined: newSignal()}
+func startBatcher[T comparable](s *Store, write func([]T) error, delay func([]T) time.Duration) *batcher[T] {
+	b := &batcher[T]{life: s.life, maxWait: s.opts.Timeout * 3 / 4, write: write, delay: delay, joined: newSignal()}
 	s.running.Go(b.run)
 	return b
 }
@@ -102,7 +102,8 @@ func (b *batcher[T]) leave(joined *batch[T], item T, bytes int) bool {
 		return false
 	}
 	i := slices.Index(joined.items, item)
-	if joined.items, joined.bytes = slices.Delete(joined.items, i, i+1), joined.bytes-bytes; len(joined.items) == 0 {
+	joined.items, joined.bytes = slices.Delete(joined.items, i, i+1), joined.bytes-bytes
+	if len(joined.items) == 0 {
 		b.drop(joined, nil)
 	}
 	return true
@@ -124,14 +125,14 @@ func (b *batcher[T]) drop(unwanted *batch[T], err error) {
 
 func (b *batcher[T]) run() {
 	for b.life.Err() == nil {
-		next, lingered := b.take()
+		next, delayed := b.take()
 		if next != nil {
 			next.end(b.write(next.items))
 			continue
 		}
 		select {
 		case <-b.joined:
-		case <-lingered:
+		case <-delayed:
 		case <-b.life.Done():
 		}
 	}
@@ -142,15 +143,16 @@ func (b *batcher[T]) run() {
 	}
 }
 
-// take returns the batch to write now. If the first is to linger, it returns when that ends.
-func (b *batcher[T]) take() (next *batch[T], lingered <-chan time.Time) {
+// take returns the batch to write now. If the first is to be delayed, it returns when that ends.
+func (b *batcher[T]) take() (next *batch[T], delayed <-chan time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) == 0 {
 		return nil, nil
 	}
-	if next = b.waiting[0]; b.linger != nil && len(b.waiting) == 1 && !next.isFull() {
-		if wait := b.linger(next.items); wait > 0 {
+	next = b.waiting[0]
+	if b.delay != nil && len(b.waiting) == 1 && !next.isFull() {
+		if wait := b.delay(next.items); wait > 0 {
 			return nil, time.After(wait)
 		}
 	}

@@ -53,7 +53,7 @@ func unavailable(err error) error {
 		return fmt.Errorf("%w: PostgreSQL says: %s", job.ErrUnavailable, refusal.Message)
 	}
 	switch {
-	case errors.Is(err, crypt.ErrCannotOpen):
+	case errors.Is(err, crypt.ErrCannotOpen), errors.Is(err, errNewerSchema):
 		return fmt.Errorf("%w: %w", job.ErrUnavailable, err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w: PostgreSQL did not answer in time", job.ErrUnavailable)

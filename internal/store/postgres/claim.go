@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,16 +11,16 @@ import (
 	"relay/internal/store"
 )
 
-const claimQuery = `SELECT ` + jobColumns + `, path, header, body, false, want, was_again, front
-	FROM (SELECT want, was_again, front, (job).*, (payload).path, (payload).header, (payload).body
+const claimQuery = `SELECT ` + jobColumns + `, path, header, body, false, want, was_retry, resume_at
+	FROM (SELECT want, was_retry, resume_at, (job).*, (payload).path, (payload).header, (payload).body
 	      FROM claim_due($1, $2, $3, $4, $5, $6)) claimed`
 
 // claimedJob is a job, the want that it answers, and where its partition's next claim may begin.
 type claimedJob struct {
 	*storedJob
-	want  int // from 1
-	again bool
-	front time.Time
+	want     int // its ordinal
+	wasRetry bool
+	resumeAt time.Time
 }
 
 // Claim implements store.Queue. It outlasts ctx, because a claim that committed
@@ -29,15 +28,15 @@ type claimedJob struct {
 func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, error) {
 	token := rand.Int64()
 	jobs, err := collect(s.life, s, s.work, "claim", func(r pgx.CollectableRow) (c claimedJob, err error) {
-		c.storedJob, err = s.scanJob(r, &c.want, &c.again, &c.front)
+		c.storedJob, err = s.scanJob(r, &c.want, &c.wasRetry, &c.resumeAt)
 		return c, err
-	}, claimQuery, s.fronts.wantRows(wants), s.keyIDs(), store.MaxClaimBytes, token, s.opts.Lease, commitSlack)
+	}, claimQuery, s.cursors.wantRows(wants), s.keyIDs(), store.MaxClaimBytes, token, s.opts.Lease, commitSlack)
 	if err != nil {
 		return nil, err
 	}
-	s.fronts.advance(wants, jobs)
+	s.cursors.advance(wants, jobs)
 
-	together := &cohort{claimedAt: time.Now()}
+	together := &claimGroup{claimedAt: time.Now()}
 	claims, bytes := make([]store.Claimed, len(wants)), 0
 	for _, j := range jobs {
 		claim := &claims[j.want-1]
@@ -76,75 +75,4 @@ func (s *Store) Read(ctx context.Context, claimed *job.Job) (*job.Job, error) {
 	}
 	found[0].Lease = claimed.Lease
 	return &found[0].Job, nil
-}
-
-// fronts remembers how far into the index the claims of each busy partition have come.
-// Until a vacuum, the index holds an entry for every job that has been delivered, and
-// a claim that started at the partition's beginning would walk over them all.
-//
-// A job can be left behind a front, if it commits late or was locked when a claim passed.
-// So each poll forgets the fronts, and has Due name their partitions, whose next claims
-// then start at the beginning.
-type fronts struct {
-	mu sync.Mutex
-	of map[job.Partition]*front
-}
-
-type front struct {
-	claimed      int       // jobs, since the last reset
-	first, again time.Time // for first attempts and for later ones
-}
-
-// isUsed spares a quiet partition, which has few dead entries, the extra claim after a reset.
-func (f *front) isUsed() bool { return f != nil && f.claimed >= 32 }
-
-func (fs *fronts) wantRows(wants []store.Want) []row {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	rows := make([]row, len(wants))
-	for i, w := range wants {
-		var from front
-		if f := fs.of[w.Partition]; f.isUsed() {
-			from = *f
-		}
-		n := int32(max(w.N, 0))
-		retries := (n + rand.Int32N(2)) / 2 // a coin says which kind gets the odd job
-		rows[i] = row{asText(w.Route), []byte(w.Tenant), asText(w.Endpoint), n, retries, w.Newest, from.first, from.again, numberOrNull(int64(w.MaxBytes))}
-	}
-	return rows
-}
-
-func (fs *fronts) advance(wants []store.Want, jobs []claimedJob) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	if fs.of == nil {
-		fs.of = map[job.Partition]*front{}
-	}
-	for _, j := range jobs {
-		w := wants[j.want-1]
-		f := fs.of[w.Partition]
-		if f == nil {
-			f = new(front)
-			fs.of[w.Partition] = f
-		}
-		switch f.claimed++; {
-		case j.again:
-			f.again = j.front
-		case !w.Newest:
-			f.first = j.front
-		}
-	}
-}
-
-// reset forgets the fronts, and returns the partitions whose claims used one.
-func (fs *fronts) reset() (used []job.Partition) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	for p, f := range fs.of {
-		if f.isUsed() {
-			used = append(used, p)
-		}
-	}
-	fs.of = nil
-	return used
 }

@@ -203,5 +203,8 @@ func setUp(ctx context.Context, conn *pgx.Conn, settings string, types []string)
 			conn.TypeMap().RegisterType(t)
 		}
 	}
-	return nil
+	// This comes last, so that it also catches an upgrade made while the types were loaded.
+	var version int
+	err := conn.QueryRow(ctx, `SELECT version FROM relay_schema`).Scan(&version)
+	return cmp.Or(err, checkVersion(version))
 }

@@ -274,7 +274,7 @@ func TestAJobThatCommitsLateIsStillFound(t *testing.T) {
 	jobs[100].Due = time.Now().Add(time.Hour)
 	_, err := s.Enqueue(t.Context(), jobs, job.Quota{})
 	must(t, err)
-	_, err = claim(t.Context(), s, 100) // which sets a front
+	_, err = claim(t.Context(), s, 100) // which sets a cursor
 	must(t, err)
 	exec(t, conn, `UPDATE jobs SET run_at = now() - interval '1 hour' WHERE run_at IS NOT NULL`)
 	if got := claimOne(t, s); got.ID != jobs[100].ID {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"relay/internal/job"
 )
@@ -38,7 +39,7 @@ type dueSet struct {
 	timer    time.Time       // when to search next, ahead of the poll; zero for not
 }
 
-// orderedSet has each partition's place in the order of insertion.
+// orderedSet has each partition's index in the order of insertion.
 type orderedSet map[job.Partition]int
 
 func newDueSet() *dueSet {
@@ -58,8 +59,8 @@ func (d *dueSet) drain(set *orderedSet) []job.Partition {
 	*set = nil
 	d.mu.Unlock()
 	partitions := make([]job.Partition, len(taken))
-	for p, place := range taken {
-		partitions[place] = p
+	for p, i := range taken {
+		partitions[i] = p
 	}
 	return partitions
 }
@@ -156,13 +157,13 @@ const (
 		SELECT route, tenant, endpoint, count(*) FROM (
 			SELECT j.* FROM ready_ranges r, LATERAL (
 				SELECT route, tenant, endpoint FROM jobs
-				WHERE route = r.route AND again = r.again AND run_at BETWEEN coalesce($1, now()) - $2::interval AND now()
+				WHERE route = r.route AND is_retry = r.is_retry AND run_at BETWEEN coalesce($1, now()) - $2::interval AND now()
 				ORDER BY run_at LIMIT $3) j
 			LIMIT $3) came_due
 		GROUP BY route, tenant, endpoint`
 	nextDueQuery = `
 		SELECT now(), least(interval '1 hour', min((
-			SELECT run_at FROM jobs WHERE route = r.route AND again = r.again AND run_at > now() ORDER BY run_at LIMIT 1)) - now())
+			SELECT run_at FROM jobs WHERE route = r.route AND is_retry = r.is_retry AND run_at > now() ORDER BY run_at LIMIT 1)) - now())
 		FROM ready_ranges r`
 )
 
@@ -170,7 +171,7 @@ const (
 // one, or up to slack before that. The findings are filled in as the batch is read.
 func (d *dueSet) queueSearch(batch *pgx.Batch, slack time.Duration) *findings {
 	d.mu.Lock()
-	since := timeOrNull(d.searched)
+	since := zeronull.Timestamptz(d.searched)
 	d.mu.Unlock()
 	f := new(findings)
 	batch.Queue(cameDueQuery, since, slack, maxSearchJobs).Query(func(rows pgx.Rows) (err error) {
@@ -244,8 +245,8 @@ const rescanQuery = `
 	LATERAL (
 		SELECT run_at FROM jobs
 		WHERE partition_of(route, tenant, endpoint) = partition_of(p.route, p.tenant, p.endpoint)
-			AND again = ANY ('{f,t}') AND run_at <= now()
-		ORDER BY again, run_at LIMIT 1) next
+			AND is_retry = ANY ('{f,t}') AND run_at <= now()
+		ORDER BY is_retry, run_at LIMIT 1) next
 	ORDER BY next.run_at`
 
 // rescan names every partition that has a due job: at the start, when asked to, and
@@ -255,7 +256,8 @@ func (s *Store) rescan() {
 		began, next := time.Now(), rescanEvery
 		partitions, err := collect(s.life, s, s.work, "find due partitions",
 			func(r pgx.CollectableRow) (job.Partition, error) { return scanPartition(r) }, rescanQuery)
-		if s.due.add(partitions...); err != nil {
+		s.due.add(partitions...)
+		if err != nil {
 			next = pollEvery
 		}
 		if !s.sleep(min(4*time.Since(began), 5*time.Second)) {

@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"relay/internal/store/crypt"
 )
@@ -29,7 +30,7 @@ type coder struct {
 
 const keyIDSize = len(crypt.KeyID{})
 
-// owner names the place of a sealed value, so that it opens in no other.
+// owner says what a sealed value is part of, so that it opens as nothing else.
 func owner(id, part string) []byte { return []byte(id + " " + part) }
 
 func (c coder) seal(content []byte, id, part string) []byte {
@@ -67,18 +68,15 @@ func (c coder) keyIDs() [][]byte {
 	return ids
 }
 
-// unknownKeyHash is the key_hash of the rows that version 1 wrote.
-const unknownKeyHash = 0
-
 // keyHash returns the number by which an idempotency key is indexed.
-func (c coder) keyHash(key string) any {
+func (c coder) keyHash(key string) zeronull.Int8 {
 	switch {
 	case key == "":
-		return nil
+		return 0
 	case c.keys != nil:
-		return int64(c.keys.Fingerprint(key))
+		return zeronull.Int8(c.keys.Fingerprint(key))
 	}
-	return clearKeyHash(key)
+	return zeronull.Int8(clearKeyHash(key))
 }
 
 func clearKeyHash(key string) int64 {
@@ -89,7 +87,7 @@ func clearKeyHash(key string) int64 {
 
 // keyHashes returns every key_hash that a job with this idempotency key may have.
 func (c coder) keyHashes(key string) []int64 {
-	hashes := []int64{unknownKeyHash, clearKeyHash(key)}
+	hashes := []int64{clearKeyHash(key)}
 	for _, fingerprint := range c.keys.Fingerprints(key) {
 		hashes = append(hashes, int64(fingerprint))
 	}
@@ -98,7 +96,7 @@ func (c coder) keyHashes(key string) []int64 {
 
 const (
 	registerKey = `INSERT INTO encryption_keys VALUES ($1) ON CONFLICT DO NOTHING`
-	isKeyInUse  = `SELECT EXISTS (SELECT FROM records WHERE key_of(value) = $1)
+	isKeyInUse  = `SELECT EXISTS (SELECT FROM table_rows WHERE key_of(value) = $1)
 		OR EXISTS (SELECT FROM responses WHERE key_of(header) = $1)
 		OR EXISTS (SELECT FROM jobs WHERE $1 IN (key_of(attributes), key_of(sealed_attempts), key_of(death_cause)))`
 )
@@ -110,7 +108,8 @@ func requireKeys(ctx context.Context, conn *pgx.Conn, keys *crypt.Keyring) error
 	lacking, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 	for i := 0; err == nil && i < len(lacking); i++ {
 		var isInUse bool
-		if err = conn.QueryRow(ctx, isKeyInUse, lacking[i]).Scan(&isInUse); isInUse {
+		err = conn.QueryRow(ctx, isKeyInUse, lacking[i]).Scan(&isInUse)
+		if isInUse {
 			return keys.Require(crypt.KeyOf(lacking[i]))
 		}
 	}

@@ -3,37 +3,34 @@ package postgres
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"relay/internal/job"
 )
 
 // submission is one Enqueue and, once its batch has committed, the database's answer.
 type submission struct {
-	coder *coder
 	jobs  []*job.Job
-	rows  []row
+	rows  []jobRow
+	bytes int
 	quota job.Quota
 
 	receipts []job.Receipt
 	refusal  *job.Refusal
 }
 
-func (s *Store) newSubmission(jobs []*job.Job, quota job.Quota) (sub *submission, size int) {
-	return s.newSubmissionSharing(jobs, quota, job.ID{})
-}
-
-// newSubmissionSharing leaves the bodies out, unless bodyOf is zero: they are all that job's.
-func (s *Store) newSubmissionSharing(jobs []*job.Job, quota job.Quota, bodyOf job.ID) (sub *submission, size int) {
-	sub = &submission{coder: &s.coder, jobs: jobs, rows: make([]row, len(jobs)), quota: quota, receipts: make([]job.Receipt, len(jobs))}
+// newSubmission leaves the bodies out, unless bodyOf is zero: they are all that job's.
+func (s *Store) newSubmission(jobs []*job.Job, quota job.Quota, bodyOf job.ID) *submission {
+	sub := &submission{jobs: jobs, rows: make([]jobRow, len(jobs)), quota: quota, receipts: make([]job.Receipt, len(jobs))}
 	for i, j := range jobs {
-		at := placement{status: statusOnEntry(j), size: sizeOf(j), bodyOf: bodyOf}
-		sub.rows[i], sub.receipts[i] = s.jobRow(j, at), job.Receipt{ID: j.ID, Status: at.status}
-		size += at.size
+		sub.rows[i], sub.receipts[i] = s.encodeSharing(j, bodyOf), job.Receipt{ID: j.ID, Status: statusOnEntry(j)}
+		sub.bytes += sizeOf(j)
 	}
-	return sub, size
+	return sub
 }
 
 // Enqueue implements store.Queue. After ErrUnavailable the jobs may yet have been
@@ -65,24 +62,25 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 }
 
 func (s *Store) enqueueWithOthers(ctx context.Context, jobs []*job.Job, quota job.Quota) (*submission, error) {
-	sub, size := s.newSubmission(jobs, quota)
-	return sub, s.intake.do(ctx, sub, size)
+	sub := s.newSubmission(jobs, quota, job.ID{})
+	return sub, s.intake.do(ctx, sub, sub.bytes)
 }
 
 func (s *Store) enqueueAll(batch []*submission) error {
-	in := newIntake(batch)
-	verdicts, err := collect(s.life, s, s.work, "enqueue", pgx.RowToStructByPos[verdict],
-		`SELECT * FROM accept($1, $2, $3, $4)`, in.jobs, in.arrivals, in.keys.rows, in.scopes)
-	if s.refusing.Store(err != nil); err != nil {
+	in := s.newAcceptArgs(batch...)
+	unstored, err := collect(s.life, s, s.work, "enqueue", pgx.RowToStructByPos[unstoredJob],
+		`SELECT * FROM accept($1, $2, $3, $4)`, in.jobs, in.arrivals, in.keys, in.scopes)
+	s.refusing.Store(err != nil)
+	if err != nil {
 		return err
 	}
-	return s.answer(in, verdicts)
+	return s.answer(in, unstored)
 }
 
-// verdict is the database's word on a job that it did not store.
-type verdict struct {
-	Place                int // in the batch, from 1
-	Verdict              string
+// unstoredJob is the database's word on a job that it did not store.
+type unstoredJob struct {
+	Ordinal              int // in the batch
+	Reason               string
 	Holder, HolderStatus pgtype.Text
 }
 
@@ -92,11 +90,11 @@ var limits = map[string]job.Limit{
 }
 
 // answer gives each submission its receipts or its refusal, and announces the new jobs.
-func (s *Store) answer(in *intake, verdicts []verdict) error {
-	for _, v := range verdicts {
-		from := in.sources[v.Place-1]
+func (s *Store) answer(in *acceptArgs, unstored []unstoredJob) error {
+	for _, v := range unstored {
+		from := in.sources[v.Ordinal-1]
 		sub, i := from.submission, from.index
-		switch v.Verdict {
+		switch v.Reason {
 		case "duplicate":
 			id, err := job.ParseID(v.Holder.String)
 			if err != nil {
@@ -107,7 +105,7 @@ func (s *Store) answer(in *intake, verdicts []verdict) error {
 			sub.refusal = &job.Refusal{Index: i, Err: job.ErrKeyReused}
 		default:
 			holder := job.Holder{Route: sub.jobs[i].Route, Tenant: sub.jobs[i].Tenant}
-			sub.refusal = &job.Refusal{Index: i, Err: &job.QuotaError{Quota: sub.quota, Limit: limits[v.Verdict], Holder: holder}}
+			sub.refusal = &job.Refusal{Index: i, Err: &job.QuotaError{Quota: sub.quota, Limit: limits[v.Reason], Holder: holder}}
 		}
 	}
 	for _, from := range in.sources {
@@ -118,12 +116,15 @@ func (s *Store) answer(in *intake, verdicts []verdict) error {
 	return nil
 }
 
-// intake holds the arguments of the function accept.
-type intake struct {
-	jobs, arrivals, scopes []row
-	keys                   keySet
-	sources                []source // of each job
-	scopePlaces            map[scope]int32
+// acceptArgs are the arguments of the function accept.
+type acceptArgs struct {
+	jobs     []jobRow
+	arrivals []arrivalRow
+	keys     []keyRow
+	scopes   []scopeRow
+
+	sources       []source // of each job
+	scopeOrdinals map[scope]zeronull.Int4
 }
 
 type source struct {
@@ -137,50 +138,52 @@ type scope struct {
 	isTenant      bool
 }
 
-func newIntake(batch []*submission) *intake {
-	in, n := &intake{scopes: []row{}, scopePlaces: map[scope]int32{}}, 0
+func (c coder) newAcceptArgs(batch ...*submission) *acceptArgs {
+	in, n := &acceptArgs{keys: []keyRow{}, scopes: []scopeRow{}, scopeOrdinals: map[scope]zeronull.Int4{}}, 0
 	for _, sub := range batch {
 		n += len(sub.jobs)
-		in.keys.coder = *sub.coder
 		for _, j := range sub.jobs {
-			in.keys.add(j.ID, j.Dedup)
+			if !j.Dedup.IsZero() {
+				in.keys = append(in.keys, c.encodeKey(j.ID, j.Dedup))
+			}
 		}
 	}
-	in.keys.sort()
-	in.jobs, in.arrivals, in.sources = make([]row, 0, n), make([]row, 0, n), make([]source, 0, n)
+	in.keys = inLockOrder(in.keys)
+	in.jobs, in.arrivals, in.sources = make([]jobRow, 0, n), make([]arrivalRow, 0, n), make([]source, 0, n)
 	for call, sub := range batch {
 		q := sub.quota
 		in.jobs = append(in.jobs, sub.rows...)
 		for i, j := range sub.jobs {
-			var keyAt, content, plainContent, routeAt, tenantAt any
+			row := &sub.rows[i]
+			a := arrivalRow{
+				Call: int32(call + 1), Size: row.Size, OrderDigest: row.OrderDigest, Until: zeronull.Timestamptz(j.Dedup.Until), Inbound: j.Dedup.Inbound,
+				MaxBytes: zeronull.Int8(q.TotalBytes), MaxRouteBytes: zeronull.Int8(q.RouteBytes), MaxTenantBytes: zeronull.Int8(q.TenantBytes),
+				MaxKeys: zeronull.Int8(q.MaxKeys()),
+			}
 			if !j.Dedup.IsZero() {
-				keyAt = in.keys.holds[plainKey(j.Dedup)].place
-				content, plainContent = uuid(sub.coder.digest(j.Dedup.Content)), sub.coder.formerDigest(j.Dedup.Content)
+				k, _ := slices.BinarySearchFunc(in.keys, [16]byte(row.DedupKey), compareKey)
+				a.KeyOrdinal, a.Content, a.PlainContent = zeronull.Int4(k+1), zeronull.UUID(c.digest(j.Dedup.Content)), c.formerDigest(j.Dedup.Content)
 			}
 			if q.RouteBytes > 0 {
-				routeAt = in.placeOf(scope{route: j.Route})
+				a.RouteOrdinal = in.ordinalOf(scope{route: j.Route})
 			}
 			if q.TenantBytes > 0 || q.TotalBytes > 0 {
-				tenantAt = in.placeOf(scope{j.Route, j.Tenant, true})
+				a.TenantOrdinal = in.ordinalOf(scope{j.Route, j.Tenant, true})
 			}
-			in.sources = append(in.sources, source{sub, i})
-			in.arrivals = append(in.arrivals, row{
-				int32(call + 1), int64(sizeOf(j)), orderDigestOf(j), keyAt, content, plainContent, timeOrNull(j.Dedup.Until), j.Dedup.Inbound,
-				routeAt, tenantAt, numberOrNull(q.TotalBytes), numberOrNull(q.RouteBytes), numberOrNull(q.TenantBytes), numberOrNull(int64(q.MaxKeys())),
-			})
+			in.sources, in.arrivals = append(in.sources, source{sub, i}), append(in.arrivals, a)
 		}
 	}
 	return in
 }
 
-func (in *intake) placeOf(sc scope) int32 {
-	if in.scopePlaces[sc] == 0 {
-		var tenant any
+func (in *acceptArgs) ordinalOf(sc scope) zeronull.Int4 {
+	if in.scopeOrdinals[sc] == 0 {
+		row := scopeRow{Route: asText(sc.route)}
 		if sc.isTenant {
-			tenant = []byte(sc.tenant)
+			row.Tenant = []byte(sc.tenant)
 		}
-		in.scopes = append(in.scopes, row{asText(sc.route), tenant})
-		in.scopePlaces[sc] = int32(len(in.scopes))
+		in.scopes = append(in.scopes, row)
+		in.scopeOrdinals[sc] = zeronull.Int4(len(in.scopes))
 	}
-	return in.scopePlaces[sc]
+	return in.scopeOrdinals[sc]
 }

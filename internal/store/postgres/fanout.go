@@ -25,22 +25,22 @@ func (s *Store) enqueueFanOut(ctx context.Context, jobs []*job.Job, quota job.Qu
 	case <-ctx.Done():
 		return nil, abandoned(ctx)
 	}
-	sub, size := s.newSubmissionSharing(jobs, quota, jobs[0].ID)
-	in := newIntake([]*submission{sub})
-	timeout := s.opts.Timeout + time.Duration(size/slowestCopy)*time.Second
-	var verdicts []verdict
+	sub := s.newSubmission(jobs, quota, jobs[0].ID)
+	in := s.newAcceptArgs(sub)
+	timeout := s.opts.Timeout + time.Duration(sub.bytes/slowestCopy)*time.Second
+	var unstored []unstoredJob
 	var batch pgx.Batch
 	batch.Queue(`SELECT set_config('statement_timeout', $1, true)`, strconv.FormatInt(timeout.Milliseconds(), 10))
-	batch.Queue(`SELECT * FROM accept_fan_out($1, $2, $3, $4, $5)`, in.jobs, in.arrivals, in.keys.rows, in.scopes, s.sharedBody(jobs[0])).
+	batch.Queue(`SELECT * FROM accept_fan_out($1, $2, $3, $4, $5)`, in.jobs, in.arrivals, in.keys, in.scopes, s.sharedBody(jobs[0])).
 		Query(func(rows pgx.Rows) (err error) {
-			verdicts, err = pgx.CollectRows(rows, pgx.RowToStructByPos[verdict])
+			unstored, err = pgx.CollectRows(rows, pgx.RowToStructByPos[unstoredJob])
 			return err
 		})
 	err := s.callWithin(s.life, timeout, "enqueue", func(ctx context.Context) error { return s.work.SendBatch(ctx, &batch).Close() })
 	if err != nil {
 		return nil, err
 	}
-	return sub, s.answer(in, verdicts)
+	return sub, s.answer(in, unstored)
 }
 
 // A body that is sealed once for several jobs begins with a zero key id, which no other
@@ -64,7 +64,7 @@ func splitBody(stored []byte) (sealedFor job.ID, sealed []byte) {
 	return job.ID(stored[keyIDSize:]), stored[sharedPrefixSize:]
 }
 
-// headerPart names the place of a sealed header whose body was sealed for the given job.
+// headerPart names a sealed header whose body was sealed for the given job.
 func headerPart(sealedFor job.ID) string {
 	if sealedFor.IsZero() {
 		return "header"

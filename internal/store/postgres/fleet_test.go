@@ -173,12 +173,12 @@ func TestOrderHoldsAcrossRelaysAmidOperatorsActions(t *testing.T) {
 
 	var drifted int
 	must(t, connect(t, o).QueryRow(ctx, `SELECT count(*) FROM (
-		SELECT FROM (SELECT route, status, blocked, count, bytes FROM tallies
+		SELECT FROM (SELECT route, status, blocked, count, bytes FROM totals
 			UNION ALL SELECT route, status, blocked, -1, -size FROM jobs
 			UNION ALL SELECT '', 'dedup_key', false, -1, 0 FROM dedup_keys) t
 		GROUP BY route, status, blocked HAVING sum(count) <> 0 OR sum(bytes) <> 0) d`).Scan(&drifted))
 	if drifted != 0 {
-		t.Errorf("%d tallies differ from the tables", drifted)
+		t.Errorf("%d totals differ from the tables", drifted)
 	}
 }
 
@@ -410,10 +410,10 @@ func TestTheSweepKeepsTheQuotaWhenItSkipsATally(t *testing.T) {
 	must(t, open(t, o).Close())
 	sweeper, writer := connect(t, o), connect(t, o)
 	// One job of 100 bytes waits. Another came through connection 2 and left through 3.
-	_, err := sweeper.Exec(t.Context(), `INSERT INTO tallies VALUES
+	_, err := sweeper.Exec(t.Context(), `INSERT INTO totals VALUES
 		(1, 'mail', 'queued', false, 1, 100), (2, 'mail', 'queued', false, 1, 900), (3, 'mail', 'queued', false, -1, -900)`)
 	must(t, err)
-	_, err = writer.Exec(t.Context(), `BEGIN; SELECT FROM tallies WHERE backend = 2 FOR UPDATE`)
+	_, err = writer.Exec(t.Context(), `BEGIN; SELECT FROM totals WHERE backend = 2 FOR UPDATE`)
 	must(t, err)
 	_, err = sweeper.Exec(t.Context(), `SELECT sweep(0)`)
 	must(t, err)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
 	"relay/internal/job"
 	"relay/internal/store"
 )
@@ -20,12 +22,12 @@ func (s *Store) Import(ctx context.Context, t store.Transfer) (added int, err er
 		}
 	}
 	for rows := range slices.Chunk(t.Rows, maxBatch) {
-		records := make([]row, len(rows))
+		encoded := make([]tableRow, len(rows))
 		for i, r := range rows {
 			r.Version = 0
-			records[i] = s.recordRow(r)
+			encoded[i] = s.encodeTableRow(r)
 		}
-		if err := s.exec(ctx, "import", `SELECT put_records($1)`, records); err != nil {
+		if err := s.exec(ctx, "import", `SELECT put_table_rows($1)`, encoded); err != nil {
 			return 0, err
 		}
 	}
@@ -53,27 +55,27 @@ func transferSize(j store.TransferredJob) int {
 }
 
 func (s *Store) importBatch(ctx context.Context, jobs []store.TransferredJob, delivered []store.DeliveredKey) (int, error) {
-	keys := keySet{coder: s.coder}
+	keys, rows, responses := []keyRow{}, []jobRow{}, []responseRow{}
 	for _, k := range delivered {
-		keys.add(k.ID, k.Dedup)
+		keys = append(keys, s.encodeKey(k.ID, k.Dedup))
 	}
-	for _, j := range slices.Backward(jobs) { // of two jobs with one key, the later holds it
-		keys.add(j.ID, j.Dedup)
-	}
-	keys.sort()
-	rows, responses := []row{}, []row{}
 	for _, j := range jobs {
-		at := placement{status: statusOnEntry(&j.Job), size: sizeOf(&j.Job), keptUntil: j.KeptUntil}
+		row := s.encodeJob(&j.Job)
 		if !j.KeptUntil.IsZero() {
-			at.status = job.Delivered
+			row.Status, row.KeptUntil = string(job.Delivered), zeronull.Timestamptz(j.KeptUntil)
 		}
 		if j.Response != nil {
-			response, size := s.responseRow(j.ID.String(), j.Response)
-			responses, at.size = append(responses, response), at.size+size
+			response, size := s.encodeResponse(row.ID, j.Response)
+			responses, row.Size = append(responses, response), row.Size+int64(size)
 		}
-		rows = append(rows, s.jobRow(&j.Job, at))
+		rows = append(rows, row)
 	}
-	added, err := s.count(ctx, "import", `SELECT import_jobs($1, $2, $3)`, rows, keys.rows, responses)
+	for _, j := range slices.Backward(jobs) { // of two jobs with one key, the later holds it
+		if !j.Dedup.IsZero() {
+			keys = append(keys, s.encodeKey(j.ID, j.Dedup))
+		}
+	}
+	added, err := s.count(ctx, "import", `SELECT import_jobs($1, $2, $3)`, rows, inLockOrder(keys), responses)
 	for _, j := range jobs {
 		s.due.announceJob(&j.Job)
 	}

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"relay/internal/job"
 	"relay/internal/store"
@@ -15,17 +15,17 @@ import (
 )
 
 // With encryption, the digests of dedup keys are stored keyed by the fleet's secret. That
-// is this record, so a change of encryption key treats it like any other. The function
+// is this row, so a change of encryption key treats it like any other. The function
 // accept knows its name.
 const secretTable, secretKey = "secrets", "digests"
 
 // loadSecret reads the secret, which the first relay to have encryption keys makes.
 func (s *Store) loadSecret(ctx context.Context) error {
-	fresh := s.recordRow(store.Row{Table: secretTable, Key: secretKey, Value: crypt.NewDigestSecret()})
+	fresh := s.encodeTableRow(store.Row{Table: secretTable, Key: secretKey, Value: crypt.NewDigestSecret()})
 	var box []byte
 	var batch pgx.Batch
-	batch.Queue(`SELECT put_records($1)`, []row{fresh})
-	batch.Queue(`SELECT value FROM records WHERE key = $1 AND name = $2`, []byte(secretKey), []byte(secretTable)).
+	batch.Queue(`SELECT put_table_rows($1)`, []tableRow{fresh})
+	batch.Queue(`SELECT value FROM table_rows WHERE key = $1 AND name = $2`, []byte(secretKey), []byte(secretTable)).
 		QueryRow(func(r pgx.Row) error { return r.Scan(&box) })
 	err := s.work.SendBatch(ctx, &batch).Close()
 	if err == nil {
@@ -49,46 +49,24 @@ func plainKey(d job.Dedup) job.Digest {
 func (c coder) digest(plain job.Digest) job.Digest { return c.secret.Keyed(plain) }
 
 // formerDigest returns a digest as it was stored before there was a secret, or null if there is none.
-func (c coder) formerDigest(plain job.Digest) any {
+func (c coder) formerDigest(plain job.Digest) zeronull.UUID {
 	if c.secret == nil {
-		return nil
+		return zeronull.UUID{}
 	}
-	return uuid(plain)
+	return zeronull.UUID(plain)
 }
 
-// keySet makes the argument of take_keys: each dedup key once, with the first job that has it.
-type keySet struct {
-	coder
-	holds map[job.Digest]*hold // by plainKey
-	rows  []row                // set by sort
-}
-
-type hold struct {
-	job.Dedup
-	stored job.Digest
-	holder job.ID
-	place  int32 // in rows, from 1
-}
-
-func (k *keySet) add(holder job.ID, d job.Dedup) {
-	if d.IsZero() {
-		return
-	}
-	if k.holds == nil {
-		k.holds = map[job.Digest]*hold{}
-	}
-	d.Key = plainKey(d)
-	if k.holds[d.Key] == nil {
-		k.holds[d.Key] = &hold{Dedup: d, stored: k.digest(d.Key), holder: holder}
+func (c coder) encodeKey(holder job.ID, d job.Dedup) keyRow {
+	plain := plainKey(d)
+	return keyRow{
+		Key: c.digest(plain), Content: c.digest(d.Content), Until: d.Until, Holder: holder.String(), Inbound: d.Inbound, PlainKey: c.formerDigest(plain),
 	}
 }
 
-// sort puts the keys in the order of their locks.
-func (k *keySet) sort() {
-	sorted := slices.SortedFunc(maps.Values(k.holds), func(a, b *hold) int { return bytes.Compare(a.stored[:], b.stored[:]) })
-	k.rows = make([]row, len(sorted))
-	for i, h := range sorted {
-		k.rows[i] = row{uuid(h.stored), uuid(k.digest(h.Content)), h.Until, h.holder.String(), h.Inbound, k.formerDigest(h.Key)}
-		h.place = int32(i + 1)
-	}
+// inLockOrder makes the argument of take_keys: each key once, with the first of its holders.
+func inLockOrder(keys []keyRow) []keyRow {
+	slices.SortStableFunc(keys, func(a, b keyRow) int { return compareKey(a, b.Key) })
+	return slices.CompactFunc(keys, func(a, b keyRow) bool { return a.Key == b.Key })
 }
+
+func compareKey(k keyRow, key [16]byte) int { return bytes.Compare(k.Key[:], key[:]) }

@@ -8,7 +8,7 @@ import (
 	"relay/internal/job"
 )
 
-// MarkAttempt implements store.Queue. The lease is mark enough: see the SQL function release.
+// MarkAttempt implements store.Queue. The lease is mark enough: see the SQL function expire_leases.
 func (s *Store) MarkAttempt(job.ID, time.Time) (unmark func()) { return func() {} }
 
 // addLapsed adds to a job the attempts whose leases ran out, but for those that it

@@ -16,8 +16,8 @@ type lease struct {
 
 func leaseOf(j *job.Job) lease { return lease{j.ID.String(), int64(j.Lease)} }
 
-// cohort is the jobs that one call of Claim leased.
-type cohort struct {
+// claimGroup is the jobs that one call of Claim leased.
+type claimGroup struct {
 	claimedAt  time.Time
 	attempting atomic.Int32 // how many have yet to reach Settle
 }
@@ -25,18 +25,18 @@ type cohort struct {
 // leases are the claims that this relay renews: those not yet settled.
 type leases struct {
 	mu   sync.Mutex
-	held map[lease]*cohort
+	held map[lease]*claimGroup
 }
 
-func (l *leases) add(claim lease, c *cohort) {
+func (l *leases) add(claim lease, c *claimGroup) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held[claim] = c
 	c.attempting.Add(1)
 }
 
-// cohortOf returns nil if the lease is not held.
-func (l *leases) cohortOf(claim lease) *cohort {
+// groupOf returns nil if the lease is not held.
+func (l *leases) groupOf(claim lease) *claimGroup {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.held[claim]

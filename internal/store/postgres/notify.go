@@ -13,8 +13,7 @@ import (
 
 // Relays tell each other of due jobs on the channel named after the schema. A payload is
 //
-//	SENDER ROUTE                    as version 1 writes and reads it
-//	SENDER ROUTE ENDPOINT TENANT    the tenant in hex
+//	SENDER ROUTE ENDPOINT TENANT    the tenant in hex; the last two may be empty
 //	resumed ROUTE
 const resumedWord = "resumed"
 
@@ -25,22 +24,14 @@ const (
 	relistenWait = time.Second
 )
 
-func payloadOf(sender string, p job.Partition) string {
-	payload := sender + " " + asText(p.Route)
-	if p.Tenant != "" || p.Endpoint != "" {
-		payload += " " + asText(p.Endpoint) + " " + hex.EncodeToString([]byte(p.Tenant))
-	}
-	return payload
-}
-
 // notify tells the other relays after the commits and not within them, because
 // NOTIFY holds one lock for the whole server until its transaction is on disk.
 func (s *Store) notify() {
 	for s.sleep(notifyEvery) && s.receive(s.due.untoldChanged) {
 		untold := s.due.drain(&s.due.untold)
 		payloads := make([]string, min(len(untold), maxNotified))
-		for i := range payloads {
-			payloads[i] = payloadOf(s.sender, untold[i])
+		for i, p := range untold[:len(payloads)] {
+			payloads[i] = s.sender + " " + asText(p.Route) + " " + asText(p.Endpoint) + " " + hex.EncodeToString([]byte(p.Tenant))
 		}
 		// The poll makes up for a failure.
 		_ = s.exec(s.life, "notify", `SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload`, s.opts.Schema, payloads)
@@ -88,12 +79,9 @@ func (s *Store) listenFor(conn *pgx.Conn, d time.Duration) {
 			return
 		}
 		switch words := strings.Split(n.Payload, " "); {
-		case len(words) < 2 || words[0] == s.sender:
-		case words[0] == resumedWord:
+		case len(words) == 2 && words[0] == resumedWord:
 			s.due.resume(words[1])
-		case len(words) == 2:
-			s.due.add(job.Partition{Route: words[1]})
-		case len(words) == 4:
+		case len(words) == 4 && words[0] != s.sender:
 			if tenant, err := hex.DecodeString(words[3]); err == nil {
 				s.due.add(job.Partition{Route: words[1], Endpoint: words[2], Tenant: string(tenant)})
 			}

@@ -23,9 +23,9 @@ type Acceptor interface {
 }
 
 const (
-	// strangerWait is how long a relay leaves the rows of a route that it lacks to any
+	// unknownRouteWait is how long a relay leaves the rows of a route that it lacks to any
 	// relay that has it, since only that one knows how to dedup them.
-	strangerWait = pollEvery + 100*time.Millisecond
+	unknownRouteWait = pollEvery + 100*time.Millisecond
 
 	keyReusedCause = "its idempotency key was used for another method, path or body"
 
@@ -39,7 +39,7 @@ const (
 // StartOutbox begins to drain the outbox, until Close. Call it once.
 func (s *Store) StartOutbox(acceptor Acceptor) {
 	s.running.Go(func() {
-		d := drainer{Store: s, acceptor: acceptor, strangers: map[string]time.Time{}}
+		d := drainer{Store: s, acceptor: acceptor, unknownRoutes: map[string]time.Time{}}
 		for s.receive(s.outboxWanted) {
 			for d.takeBatch() {
 			}
@@ -49,56 +49,56 @@ func (s *Store) StartOutbox(acceptor Acceptor) {
 
 type drainer struct {
 	*Store
-	acceptor  Acceptor
-	strangers map[string]time.Time // when each route that this relay lacks was first met, since the outbox was last empty
+	acceptor      Acceptor
+	unknownRoutes map[string]time.Time // when each route that this relay lacks was first met, since the outbox was last empty
 }
 
-// staged is a row of the outbox.
-type staged struct {
+// outboxRow is a row of the outbox.
+type outboxRow struct {
 	seq      int64
 	job      job.Job
 	headers  map[string]string
 	callback *job.Job
 }
 
-func scanStaged(r pgx.CollectableRow) (*staged, error) {
-	var st staged
+func scanOutboxRow(r pgx.CollectableRow) (*outboxRow, error) {
+	var row outboxRow
 	var id string
-	err := r.Scan(&st.seq, &id, &st.job.Route, &st.job.Method, &st.job.Path, &st.headers, &st.job.Body)
+	err := r.Scan(&row.seq, &id, &row.job.Route, &row.job.Method, &row.job.Path, &row.headers, &row.job.Body)
 	if err == nil {
-		st.job.ID, err = job.ParseID(id)
+		row.job.ID, err = job.ParseID(id)
 	}
-	return &st, err
+	return &row, err
 }
 
 // takeBatch turns the first rows into jobs, and reports whether to go on at once. A
 // transaction's rows appear together and are read in order, so its jobs keep their order.
 func (d *drainer) takeBatch() bool {
 	left := []string{} // routes
-	for route, met := range d.strangers {
-		if time.Since(met) < strangerWait {
+	for route, met := range d.unknownRoutes {
+		if time.Since(met) < unknownRouteWait {
 			left = append(left, route)
 		}
 	}
-	rows, err := collect(d.life, d.Store, d.work, "read the outbox", scanStaged, outboxQuery, left, maxBatch, maxBatchBytes)
+	rows, err := collect(d.life, d.Store, d.work, "read the outbox", scanOutboxRow, outboxQuery, left, maxBatch, maxBatchBytes)
 	if err != nil || len(rows) == 0 {
 		if len(left) == 0 {
-			clear(d.strangers)
+			clear(d.unknownRoutes)
 		}
 		return false
 	}
-	var ready []*staged
-	for _, st := range rows {
-		route := st.job.Route
-		hasRoute, err := d.acceptor.Build(d.life, &st.job, st.headers)
+	var ready []*outboxRow
+	for _, row := range rows {
+		route := row.job.Route
+		hasRoute, err := d.acceptor.Build(d.life, &row.job, row.headers)
 		if err != nil {
 			return false // the rows stay, in order, for the next poll
 		}
-		if !hasRoute && d.strangers[route].IsZero() {
-			d.strangers[route], left = time.Now(), append(left, route)
+		if !hasRoute && d.unknownRoutes[route].IsZero() {
+			d.unknownRoutes[route], left = time.Now(), append(left, route)
 		}
 		if !slices.Contains(left, route) {
-			ready = append(ready, st)
+			ready = append(ready, row)
 		}
 	}
 	for len(ready) > 0 && err == nil {
@@ -109,36 +109,36 @@ func (d *drainer) takeBatch() bool {
 
 // accept stores the jobs with their callbacks and deletes their rows, in one transaction. It
 // returns those whose key was used for another request, marked as dead, to be stored next.
-func (d *drainer) accept(rows []*staged) (reused []*staged, err error) {
+func (d *drainer) accept(rows []*outboxRow) (reused []*outboxRow, err error) {
 	batch, seqs := make([]*submission, len(rows)), make([]int64, len(rows))
-	callbacks, subjects := []row{}, []int{}
-	for i, st := range rows {
-		batch[i], _ = d.newSubmission([]*job.Job{&st.job}, job.Quota{})
-		seqs[i] = st.seq
-		st.callback = d.acceptor.CallbackOnEntry(&st.job)
-		if st.callback != nil {
-			callbacks, subjects = append(callbacks, d.newJobRow(st.callback)), append(subjects, i+1)
+	callbacks, subjects := []jobRow{}, []int{}
+	for i, row := range rows {
+		batch[i] = d.newSubmission([]*job.Job{&row.job}, job.Quota{}, job.ID{})
+		seqs[i] = row.seq
+		row.callback = d.acceptor.CallbackOnEntry(&row.job)
+		if row.callback != nil {
+			callbacks, subjects = append(callbacks, d.encodeJob(row.callback)), append(subjects, i+1)
 		}
 	}
-	in := newIntake(batch)
-	verdicts, err := collect(d.life, d.Store, d.work, "drain the outbox", pgx.RowToStructByPos[verdict],
-		`SELECT * FROM accept_outbox($1, $2, $3, $4, $5, $6)`, in.jobs, in.arrivals, in.keys.rows, seqs, callbacks, subjects)
-	if err != nil || len(verdicts) > 0 && verdicts[0].Verdict == "taken" {
+	in := d.newAcceptArgs(batch...)
+	unstored, err := collect(d.life, d.Store, d.work, "drain the outbox", pgx.RowToStructByPos[unstoredJob],
+		`SELECT * FROM accept_outbox($1, $2, $3, $4, $5, $6)`, in.jobs, in.arrivals, in.keys, seqs, callbacks, subjects)
+	if err != nil || len(unstored) > 0 && unstored[0].Reason == "taken" {
 		return nil, err
 	}
-	if err := d.answer(in, verdicts); err != nil {
+	if err := d.answer(in, unstored); err != nil {
 		return nil, err
 	}
-	for i, st := range rows {
-		switch j := &st.job; {
+	for i, row := range rows {
+		switch j := &row.job; {
 		case batch[i].refusal != nil:
 			j.Dedup, j.Due, j.DeadAt, j.DeathCause = job.Dedup{}, time.Time{}, time.Now(), keyReusedCause
-			reused = append(reused, st)
+			reused = append(reused, row)
 		case !batch[i].receipts[0].Duplicate:
 			d.acceptor.Count(j)
-			if st.callback != nil {
-				d.acceptor.Count(st.callback)
-				d.due.announceJob(st.callback)
+			if row.callback != nil {
+				d.acceptor.Count(row.callback)
+				d.due.announceJob(row.callback)
 			}
 		}
 	}

@@ -64,7 +64,11 @@ func sendCases() (cases []sendCase) {
 	header("X-Note", "", "a\tb", "a\r\nb: c", "a\n", "\x7f", "é'; --", strings.Repeat("v", 33<<10))
 	header("x-relay-DELAY-ms", "0", " 5 ", "-1", "+1", "1.5", "", "31622400000", "31622400001", "99999999999999999999999", "٣")
 	header("X-Relay-Tenant", "", " ", strings.Repeat("é", 128), strings.Repeat("é", 129))
-	header("X-Relay-On-Failure", "DLQ", "later")
+	for _, c := range job.Controls {
+		header(job.ControlPrefix+c.Name, "", "0", "v", "DLQ", "later", "2020-02-29T00:00:00Z", strconv.FormatInt(c.Max, 10), strconv.FormatInt(c.Max+1, 10),
+			strings.Repeat("0", int(min(c.Max, 1000))), strings.Repeat("0", int(min(c.Max, 1000)+1)))
+		header(job.ControlPrefix+c.Name, c.Choices...)
+	}
 	for _, name := range []string{"X-Relay-Deliver-At", "X-Relay-Expires-At"} {
 		header(name, "2020-02-29T00:00:00Z", "2021-02-29T00:00:00Z", "2020-01-00T00:00:00Z", "2020-01-01T24:00:00Z", "2020-01-01T00:00:60Z",
 			"2020-01-01 00:00:00Z", "2020-01-01T00:00:00", "2020-01-01T00:00:00+02", "2020-01-01T00:00:00.5-23:30", "tomorrow", "9999-12-31T23:00:00-02:00",
@@ -89,6 +93,9 @@ func TestSendRaisesOnWhatIntakeRefuses(t *testing.T) {
 		line, err := json.Marshal(map[string]any{"method": c.method, "path": c.path, "headers": c.headers})
 		must(t, err)
 		refusal := acceptor.ReadBatch(t.Context(), acceptor.Routes.Route("mail").Route, new(intake.Batch), line, time.Now())
+		if refusal != nil && strings.Contains(refusal.Error(), "the route has no endpoint") { // which only a relay can know
+			refusal = nil
+		}
 		if got := raises(`SELECT send('mail', '', $1, $2, $3)`, c.headers, c.path, c.method); got != (refusal != nil) {
 			t.Errorf("%.100q: raises is %v, and intake says %v", c, got, refusal)
 		}
@@ -128,7 +135,8 @@ func TestTheOutboxRefusesNothingAfterACommit(t *testing.T) {
 	t.Parallel()
 	o := options(t)
 	s, conn := open(t, o), connect(t, o)
-	s.StartOutbox(acceptorOn(t, s))
+	acceptor := acceptorOn(t, s)
+	s.StartOutbox(acceptor)
 	ids := queryOne[[]string](t, conn, `SELECT ARRAY[
 		send('unknown', 'a'), send('mail', 'a', key), send('mail', 'a', key), send('mail', 'b', key)] FROM to_jsonb('{"Idempotency-Key":"k"}'::json) key`)
 	eventually(t, "the outbox to drain", func() bool { return queryOne[int](t, conn, `SELECT count(*) FROM outbox`) == 0 })
@@ -145,6 +153,7 @@ func TestTheOutboxRefusesNothingAfterACommit(t *testing.T) {
 			t.Errorf("job %d is %q, want %q", i, got, want)
 		}
 	}
+	eventually(t, "the job of an unknown route to be counted", func() bool { return acceptor.Routes.Counters.Route("unknown").Accepted.Get() == 1 })
 }
 
 // failingRefresh fails as many calls of Refresh as it has failures left.

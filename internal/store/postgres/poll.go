@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -30,7 +31,7 @@ func (s *Store) poll() {
 			s.refusing.Store(false)
 			signal(s.due.rescanWanted)
 		}
-		s.due.add(s.fronts.reset()...)
+		s.due.add(s.cursors.reset()...)
 	}
 }
 
@@ -54,15 +55,17 @@ func (s *Store) pollOrReconnect() error {
 }
 
 const pollQuery = `
-	SELECT ARRAY(SELECT route FROM paused_routes), (SELECT bytes FROM usage), needs_sweep($3), (SELECT min(seq) FROM outbox) IS NOT NULL,
+	SELECT (SELECT version FROM relay_schema), ARRAY(SELECT route FROM paused_routes), (SELECT bytes FROM usage),
+		needs_sweep($3), (SELECT min(seq) FROM outbox) IS NOT NULL,
 		EXISTS (SELECT FROM unnest($1::bytea[], $2::bigint[]) w (name, heard)
-		        WHERE heard < (SELECT version FROM records WHERE name = w.name ORDER BY version DESC LIMIT 1))`
+		        WHERE heard < (SELECT version FROM table_rows WHERE name = w.name ORDER BY version DESC LIMIT 1))`
 
 func (s *Store) pollOnce() error {
 	ctx, cancel := context.WithTimeout(s.life, s.opts.Timeout)
 	defer cancel()
 	var (
 		batch                       pgx.Batch
+		version                     int
 		usedBytes                   int64
 		paused                      []string
 		canSweep, hasOutbox, hasNew bool
@@ -74,7 +77,8 @@ func (s *Store) pollOnce() error {
 	}
 	names, heard := positionsOf(s.watchers.list())
 	batch.Queue(pollQuery, names, heard, s.opts.HistoryEntries).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&paused, &usedBytes, &canSweep, &hasOutbox, &hasNew)
+		err := r.Scan(&version, &paused, &usedBytes, &canSweep, &hasOutbox, &hasNew)
+		return cmp.Or(err, checkVersion(version))
 	})
 	found := s.due.queueSearch(&batch, commitSlack+pollEvery)
 	if err := s.polling.SendBatch(ctx, &batch).Close(); err != nil {

@@ -26,12 +26,12 @@ const (
 		coalesce(sum(dead_bytes), 0)::bigint, coalesce(sum(kept_bytes), 0)::bigint`
 
 	usageQuery = `
-		SELECT every.*, of_route.*, of_tenant.*, (SELECT coalesce(sum(bytes), 0)::bigint FROM tallies WHERE status = 'endpoint'),
+		SELECT every.*, of_route.*, of_tenant.*, (SELECT coalesce(sum(bytes), 0)::bigint FROM totals WHERE status = 'endpoint'),
 			coalesce((SELECT route FROM route_parts GROUP BY route ORDER BY sum(bytes) DESC LIMIT 1), '')
-		FROM unnest($1::text[], $2::bytea[]) WITH ORDINALITY h (route, tenant, place), (SELECT ` + holdingColumns + ` FROM route_parts) every,
+		FROM unnest($1::text[], $2::bytea[]) WITH ORDINALITY h (route, tenant, ordinal), (SELECT ` + holdingColumns + ` FROM route_parts) every,
 			LATERAL (SELECT ` + holdingColumns + ` FROM route_parts WHERE route = h.route) of_route,
 			LATERAL (SELECT ` + holdingColumns + ` FROM backlog_parts WHERE route = h.route AND tenant = h.tenant) of_tenant
-		ORDER BY place`
+		ORDER BY ordinal`
 
 	largestQuery = `SELECT route, tenant, ` + holdingColumns + ` FROM backlog_parts WHERE $1 IN ('', route)
 		GROUP BY route, tenant ORDER BY sum(bytes) DESC LIMIT 1`

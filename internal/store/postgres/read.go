@@ -13,7 +13,27 @@ import (
 
 // Get implements store.Catalog. It finds finished jobs too, until they are pruned.
 func (s *Store) Get(ctx context.Context, id job.ID) (*store.Stored, error) {
-	found, err := collect(ctx, s, s.work, "read a job", s.rowToJob, wholeJobs+` WHERE id = $1`, id.String())
+	return s.getBy(ctx, wholeJobs+` WHERE id = $1`, id)
+}
+
+var (
+	isSmall = `octet_length(body) <= ` + strconv.Itoa(store.SmallBodyBytes)
+	// An encrypted header cannot be opened without its body, so a large job comes with neither.
+	peekQuery = `SELECT ` + jobColumns + `, path,
+		CASE WHEN ` + isSmall + ` OR body IS NULL THEN header END, CASE WHEN ` + isSmall + ` THEN body END,
+		` + hasResponse + `, coalesce(octet_length(body), 0) FROM full_jobs j WHERE id = $1`
+)
+
+// Peek implements store.Catalog.
+func (s *Store) Peek(ctx context.Context, id job.ID) (_ *store.Stored, bodyBytes int, _ error) {
+	j, err := s.getBy(ctx, peekQuery, id, &bodyBytes)
+	return j, bodyBytes, err
+}
+
+// getBy reads one job by a query for its id, and any further columns into more.
+func (s *Store) getBy(ctx context.Context, query string, id job.ID, more ...any) (*store.Stored, error) {
+	found, err := collect(ctx, s, s.work, "read a job",
+		func(r pgx.CollectableRow) (*storedJob, error) { return s.scanJob(r, more...) }, query, id.String())
 	if err != nil {
 		return nil, err
 	}
@@ -21,28 +41,6 @@ func (s *Store) Get(ctx context.Context, id job.ID) (*store.Stored, error) {
 		return nil, job.ErrNotFound
 	}
 	return found[0].shown(), nil
-}
-
-var (
-	isSmall = `octet_length(body) <= ` + strconv.Itoa(store.SmallBodyBytes)
-	// An encrypted header cannot be opened without its body, so a large job comes with neither.
-	// But a row that version 1 wrote has its idempotency key only in its header.
-	peekQuery = `SELECT ` + jobColumns + `, path,
-		CASE WHEN ` + isSmall + ` OR body IS NULL OR attributes IS NULL THEN header END, CASE WHEN ` + isSmall + ` THEN body END,
-		` + hasResponse + `, coalesce(octet_length(body), 0) FROM full_jobs j WHERE id = $1`
-)
-
-// Peek implements store.Catalog.
-func (s *Store) Peek(ctx context.Context, id job.ID) (_ *store.Stored, bodyBytes int, _ error) {
-	found, err := collect(ctx, s, s.work, "read a job",
-		func(r pgx.CollectableRow) (*storedJob, error) { return s.scanJob(r, &bodyBytes) }, peekQuery, id.String())
-	if err != nil {
-		return nil, 0, err
-	}
-	if len(found) == 0 {
-		return nil, 0, job.ErrNotFound
-	}
-	return found[0].shown(), bodyBytes, nil
 }
 
 // shown returns the job for an operator to see. One that cannot be decoded says why as its last error.
@@ -61,12 +59,12 @@ const statsQuery = `
 		coalesce(sum(count) FILTER (WHERE status = 'delivering'), 0)::bigint,
 		coalesce(sum(count) FILTER (WHERE status = 'dlq'), 0)::bigint,
 		(SELECT ARRAY[count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'retrying')]
-		 FROM jobs WHERE route = t.route AND again = ANY ('{f,t}') AND run_at > now()),
+		 FROM jobs WHERE route = t.route AND is_retry = ANY ('{f,t}') AND run_at > now()),
 		(SELECT created_at FROM jobs WHERE route = t.route AND status IN ('queued', 'retrying', 'delivering')
 		 ORDER BY created_at LIMIT 1),
-		(SELECT min((SELECT run_at FROM jobs WHERE route = t.route AND again = kind AND run_at <= now() ORDER BY run_at LIMIT 1))
+		(SELECT min((SELECT run_at FROM jobs WHERE route = t.route AND is_retry = kind AND run_at <= now() ORDER BY run_at LIMIT 1))
 		 FROM unnest('{f,t}'::boolean[]) kind)
-	FROM (SELECT route, status, blocked, count FROM tallies WHERE status IN ('queued', 'retrying', 'delivering', 'dlq')
+	FROM (SELECT route, status, blocked, count FROM totals WHERE status IN ('queued', 'retrying', 'delivering', 'dlq')
 	      UNION ALL SELECT route, 'paused', false, 1 FROM paused_routes) t
 	GROUP BY route HAVING sum(count) > 0`
 

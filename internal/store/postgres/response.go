@@ -22,8 +22,8 @@ func pieceName(n, size int64) string {
 	return "piece " + strconv.FormatInt(n, 10) + " of " + strconv.FormatInt(size, 10) + " bytes"
 }
 
-// responseRow returns a response_row, and what it counts against the quotas.
-func (c coder) responseRow(id string, r *job.Response) (row, int) {
+// encodeResponse also returns what the response counts against the quotas.
+func (c coder) encodeResponse(id string, r *job.Response) (responseRow, int) {
 	header, body, size := c.box(r.Header, id, "response"), r.Body, int64(len(r.Body))
 	if c.keys != nil {
 		body = make([]byte, 0, len(body)+(len(body)/pieceBytes+1)*crypt.Overhead)
@@ -32,7 +32,7 @@ func (c coder) responseRow(id string, r *job.Response) (row, int) {
 			body, n = c.keys.Seal(body, piece, owner(id, pieceName(n, size))), n+1
 		}
 	}
-	return row{id, size, int32(r.Status), r.Truncated, header, body}, len(header) + len(r.Body)
+	return responseRow{ID: id, Size: size, Status: int32(r.Status), Truncated: r.Truncated, Header: header, Body: body}, len(header) + len(r.Body)
 }
 
 // Response implements store.Catalog. The stream holds no connection between reads, and outlasts ctx.

@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/internal/store/codec"
 )
-
-// row is a value of one of the schema's composite types.
-type row = pgtype.CompositeFields
 
 // rowOverhead is what a job costs the quotas beyond its own bytes.
 const rowOverhead = 256
@@ -25,83 +24,64 @@ func sizeOf(j *job.Job) int {
 	return rowOverhead + len(j.Path) + len(j.Header) + len(j.Body) + len(j.OrderKey)
 }
 
-// placement is what a job_row says of a job besides the job itself.
-type placement struct {
-	status    job.Status
-	size      int
-	keptUntil time.Time
-	bodyOf    job.ID // if not zero, the row has no body, and will get a copy of that job's
-}
+// encodeJob returns the row of a job that enters the queue or the DLQ. It points into j.
+func (c coder) encodeJob(j *job.Job) jobRow { return c.encodeSharing(j, job.ID{}) }
 
-// newJobRow returns a job that enters the queue or the DLQ as a job_row. It points into j.
-func (c coder) newJobRow(j *job.Job) row {
-	return c.jobRow(j, placement{status: statusOnEntry(j), size: sizeOf(j)})
-}
-
-func (c coder) jobRow(j *job.Job, at placement) row {
+// encodeSharing leaves the body out, unless bodyOf is zero: the row will get a copy of that job's.
+func (c coder) encodeSharing(j *job.Job, bodyOf job.ID) jobRow {
 	id, masked := j.ID.String(), job.MaskPath(j.Path)
-	path, header, body := []byte(j.Path), []byte(j.Header), j.Body
-	maskedPath, foldedPath := []byte(masked), fold(masked)
-	attributes := codec.AppendField(nil, "")
-	switch {
-	case !at.bodyOf.IsZero():
-		body = nil
-	case c.keys != nil:
-		body = c.seal(body, id, "body")
+	r := jobRow{
+		ID: id, Route: asText(j.Route), Tenant: []byte(j.Tenant), Endpoint: asText(j.Endpoint),
+		Mode: string(j.Mode), Status: string(statusOnEntry(j)), Size: int64(sizeOf(j)), CreatedAt: j.ID.Time(),
+		Method: []byte(j.Method), Path: []byte(j.Path), MaskedPath: []byte(masked), FoldedPath: fold(masked), Header: j.Header,
+		OrderKey: bytesOrNull(j.OrderKey), OrderDigest: zeronull.UUID(j.OrderDigest()), IsCallback: j.IsCallback,
+		Due: zeronull.Timestamptz(j.Due), DeadAt: zeronull.Timestamptz(j.DeadAt), ExpiresAt: zeronull.Timestamptz(j.ExpiresAt),
+		TraceID: bytesOrNull(j.TraceID), KeyHash: c.keyHash(j.Key),
+		AttemptCount: int64(j.AttemptCount), StatusCode: int32(j.LastAttempt().StatusCode), OutcomeUnknown: j.OutcomeUnknown,
 	}
+	r.Attempts, r.SealedAttempts, r.HadFailure = c.encodeAttempts(id, j)
+	r.DeathCause, r.FoldedError = c.encodeError(id, j)
+	if !j.Dedup.IsZero() {
+		r.DedupKey = zeronull.UUID(c.digest(plainKey(j.Dedup)))
+	}
+	switch {
+	case !bodyOf.IsZero():
+	case c.keys == nil:
+		r.Body = j.Body
+	default:
+		r.Body = c.seal(j.Body, id, "body")
+	}
+	attributes := codec.AppendField(nil, "")
 	if c.keys != nil {
-		path, header = nil, c.seal(append(codec.AppendField(nil, j.Path), header...), id, headerPart(at.bodyOf))
-		attributes, maskedPath, foldedPath = codec.AppendField(nil, masked), []byte{}, []byte{}
+		r.Path, r.Header = nil, c.seal(append(codec.AppendField(nil, j.Path), j.Header...), id, headerPart(bodyOf))
+		attributes, r.MaskedPath, r.FoldedPath = codec.AppendField(nil, masked), []byte{}, []byte{}
 	}
 	boxed := j.Attributes
 	boxed.ExpiresAt, boxed.DeathCause = time.Time{}, "" // these have columns, so that SQL can change them
-	attributes = c.box(codec.AppendAttributes(attributes, &boxed), id, "attributes")
-	var dedupKey any
-	if !j.Dedup.IsZero() {
-		dedupKey = uuid(c.digest(plainKey(j.Dedup)))
-	}
-	return c.appendProgress(append(make(row, 0, 34),
-		id, asText(j.Route), []byte(j.Tenant), asText(j.Endpoint), string(j.Mode), string(at.status), int64(at.size), j.ID.Time(),
-		[]byte(j.Method), path, maskedPath, foldedPath, header, body,
-		bytesOrNull(j.OrderKey), orderDigestOf(j), j.IsCallback, timeOrNull(j.Due), timeOrNull(j.DeadAt), timeOrNull(at.keptUntil),
-		dedupKey, bytesOrNull(j.TraceID), timeOrNull(j.ExpiresAt), attributes, c.keyHash(j.Key), c.minVersion(j),
-	), id, j)
+	r.Attributes = c.box(codec.AppendAttributes(attributes, &boxed), id, "attributes")
+	return r
 }
 
-// minVersion returns the earliest version of the schema whose relays can deliver j.
-// It counts an attribute as needing version 2 unless it is known to be only for show.
-func (c coder) minVersion(j *job.Job) int16 {
-	if c.keys == nil && j.Attributes == (job.Attributes{Key: j.Key, TraceID: j.TraceID, Subject: j.Subject, DeathCause: j.DeathCause}) {
-		return 1
+// encodeAttempts returns three nulls for a job that has had no attempt.
+func (c coder) encodeAttempts(id string, j *job.Job) (attempts, sealed []byte, hadFailure pgtype.Bool) {
+	if len(j.Attempts) == 0 {
+		return nil, nil, hadFailure
 	}
-	return 2
+	attempts, _ = json.Marshal(j.Attempts) // fails only on a year past 9999
+	if c.keys != nil {
+		attempts, sealed = nil, c.seal(attempts, id, "attempts")
+	}
+	return attempts, sealed, pgtype.Bool{Bool: j.HadFailure(), Valid: true}
 }
 
-// appendProgress adds the fields that end both a job_row and an outcome_row.
-func (c coder) appendProgress(r row, id string, j *job.Job) row {
-	var attempts, sealedAttempts, hadFailure any
-	if len(j.Attempts) > 0 {
-		text, _ := json.Marshal(j.Attempts) // fails only on a year past 9999
-		if hadFailure = j.HadFailure(); c.keys == nil {
-			attempts = text
-		} else {
-			sealedAttempts = c.seal(text, id, "attempts")
-		}
-	}
-	return c.appendError(append(r,
-		int64(j.AttemptCount), attempts, sealedAttempts, int32(j.LastAttempt().StatusCode), j.OutcomeUnknown, hadFailure), id, j)
-}
-
-// appendError adds death_cause and folded_error.
-func (c coder) appendError(r row, id string, j *job.Job) row {
-	var cause any
+func (c coder) encodeError(id string, j *job.Job) (deathCause, foldedError []byte) {
 	if j.DeathCause != "" {
-		cause = c.box([]byte(j.DeathCause), id, "cause")
+		deathCause = c.box([]byte(j.DeathCause), id, "cause")
 	}
 	if c.keys != nil {
-		return append(r, cause, []byte{})
+		return deathCause, []byte{}
 	}
-	return append(r, cause, fold(j.LastError()))
+	return deathCause, fold(j.LastError())
 }
 
 func statusOnEntry(j *job.Job) job.Status {
@@ -114,41 +94,25 @@ func statusOnEntry(j *job.Job) job.Status {
 	return job.Queued
 }
 
-// orderDigestOf returns the column "lane".
-func orderDigestOf(j *job.Job) any {
-	if j.OrderKey == "" {
-		return nil
-	}
-	return uuid(j.OrderDigest())
-}
-
-func uuid(d job.Digest) pgtype.UUID { return pgtype.UUID{Bytes: d, Valid: true} }
-
 // fold prepares text for a search in any case, as job.Filter.Matches does.
 func fold(s string) []byte { return []byte(strings.ToLower(s)) }
 
-// asText returns s as a text column can hold it. A valid name is unchanged.
-func asText(s string) string { return job.Clip(s, len(s)) }
-
-func timeOrNull(t time.Time) any {
-	if t.IsZero() {
-		return nil
-	}
-	return t
+// asText returns a name as a text column of any encoding can hold it. A valid name is ASCII,
+// and so unchanged, and any other becomes one that matches nothing.
+func asText(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == 0 || r > unicode.MaxASCII {
+			return '?'
+		}
+		return r
+	}, name)
 }
 
-func bytesOrNull(s string) any {
+func bytesOrNull(s string) []byte {
 	if s == "" {
 		return nil
 	}
 	return []byte(s)
-}
-
-func numberOrNull[T int32 | int64 | time.Duration](n T) any {
-	if n == 0 {
-		return nil
-	}
-	return n
 }
 
 // The columns that scanJob reads are jobColumns, then a path, a header and a body, and
@@ -244,14 +208,10 @@ func (c coder) decode(j *job.Job, e *encoded) (err error) {
 		return err
 	}
 
-	j.Path, j.Header, j.Body = string(e.maskedPath), e.header, e.body
-	if e.attributes == nil {
-		j.Key = string(j.Header.Get(job.IdempotencyKey))
-	} else {
-		j.Path = cmp.Or(attributes.Text(), j.Path)
-		j.Attributes = attributes.Attributes()
-	}
-	j.Path, j.DeathCause = cmp.Or(string(e.path), j.Path), string(cause)
+	sealedPath := attributes.Text()
+	j.Path, j.Header, j.Body = cmp.Or(string(e.path), sealedPath, string(e.maskedPath)), e.header, e.body
+	j.Attributes = attributes.Attributes()
+	j.DeathCause = string(cause)
 	if len(e.attempts) > 0 {
 		err = json.Unmarshal(e.attempts, &j.Attempts)
 	}

@@ -1,8 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,14 +14,16 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"relay/internal/job"
 )
 
-// schemaVersion is that of the latest migration. A release that changes only
-// functions needs a new one too, since nothing else has them installed.
+// schemaVersion is that of the latest migration. A release that changes only functions
+// or job.Controls needs a new one too, since nothing else has them installed.
 const schemaVersion = 3
 
-// migrations/N_*.sql take the tables from version N-1 to N, and once released they
-// do not change. functions/ holds all else, as the present version has it.
+// migrations/N_tables.sql takes the tables from version N-1 to N, and once released it
+// does not change. functions/ holds all else, as the present version has it.
 //
 //go:embed migrations/*.sql functions/*.sql
 var schemaFiles embed.FS
@@ -33,6 +37,30 @@ func scripts(pattern string) string {
 		text.Write(script)
 	}
 	return text.String()
+}
+
+// functions returns the text of functions/, with the rules by which relay.send checks control headers.
+func functions() string {
+	rules := map[string]any{"": map[string]any{"remedy": job.UnknownControl()}}
+	for _, c := range job.Controls {
+		rules[strings.ToLower(c.Name)] = map[string]any{
+			"kind": c.Kind, "max": c.Max, "choices": c.Choices, "remedy": c.Remedy("to_json(now()) #>> '{}' writes"),
+		}
+	}
+	text, _ := json.Marshal(rules) // strings and numbers cannot fail
+	return strings.Replace(scripts("functions/*"), "{{controls}}", string(text), 1)
+}
+
+var errNewerSchema = errors.New("a newer relay has upgraded the schema")
+
+// checkVersion is how a relay stops working on a schema that a newer one has upgraded. It is
+// called at the start, by each poll, and on each new connection. A connection from before the
+// upgrade cannot accept, claim or settle, since the types that it has loaded are gone.
+func checkVersion(version int) error {
+	if version > schemaVersion {
+		return fmt.Errorf("%w: it has version %d and this relay knows only up to %d: upgrade relay", errNewerSchema, version, schemaVersion)
+	}
+	return nil
 }
 
 var definition = regexp.MustCompile(`(?m)^CREATE (FUNCTION|VIEW|TYPE) (\w+)`)
@@ -92,14 +120,8 @@ func applyVersions(ctx context.Context, tx pgx.Tx, schema, lockTimeout string) e
 		return err
 	}
 	version, err := currentVersion(ctx, tx, schema)
-	if err != nil {
-		return err
-	}
-	if version > schemaVersion {
-		return fmt.Errorf("it has version %d and this relay knows only up to %d: upgrade relay", version, schemaVersion)
-	}
-	if version == schemaVersion {
-		return nil
+	if err != nil || version >= schemaVersion {
+		return cmp.Or(err, checkVersion(version))
 	}
 	if _, err := tx.Exec(ctx, `SET LOCAL client_min_messages = warning; SET LOCAL lock_timeout = '`+lockTimeout+`'`); err != nil {
 		return err
@@ -109,9 +131,9 @@ func applyVersions(ctx context.Context, tx pgx.Tx, schema, lockTimeout string) e
 		script = dropFunctions()
 	}
 	for next := version + 1; next <= schemaVersion; next++ {
-		script += scripts(fmt.Sprintf("migrations/%d_*", next))
+		script += scripts(fmt.Sprintf("migrations/%d_tables.sql", next))
 	}
-	if _, err := tx.Exec(ctx, script+scripts("functions/*")); err != nil {
+	if _, err := tx.Exec(ctx, script+functions()); err != nil {
 		return fmt.Errorf("go from version %d to %d: %w; relay needs a schema of its own", version, schemaVersion, err)
 	}
 	_, err = tx.Exec(ctx, `UPDATE relay_schema SET version = $1`, schemaVersion)

@@ -52,7 +52,7 @@ type Store struct {
 
 	leases   leases
 	due      *dueSet
-	fronts   fronts
+	cursors  cursors
 	waiters  waiters
 	watchers watchers
 
@@ -88,7 +88,8 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 
 	s := &Store{
 		opts: o, sender: rand.Text(), coder: coder{keys: o.Keys}, fanningOut: make(chan struct{}, 1), searches: make(chan struct{}, browseConns-1),
-		leases: leases{held: map[lease]*cohort{}}, due: newDueSet(), waiters: waiters{changed: newSignal()},
+		leases: leases{held: map[lease]*claimGroup{}}, cursors: cursors{of: map[job.Partition]*cursor{}},
+		due: newDueSet(), waiters: waiters{changed: newSignal(), of: map[job.ID][]chan struct{}{}}, watchers: watchers{of: map[string]*watcher{}},
 		sweepWanted: newSignal(), refreshWanted: newSignal(), outboxWanted: newSignal(),
 	}
 	s.complaints.Interval = time.Second
@@ -104,7 +105,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	s.refusals = startBatcher(s, s.explainAll, nil)
 	s.intake = startBatcher(s, s.enqueueAll, nil)
-	s.outcomes = startBatcher(s, s.settleAll, lingerForCohort)
+	s.outcomes = startBatcher(s, s.settleAll, settleDelay)
 	s.puts = startBatcher(s, s.putAll, nil)
 	s.refreshes = startBatcher(s, s.readChanges, nil)
 	for _, loop := range []func(){s.poll, s.sweep, s.followTimers, s.rescan, s.listen, s.notify, s.watchJobs, s.watchTables} {

@@ -15,7 +15,7 @@ import (
 	"relay/internal/store"
 )
 
-// watchers follow the table records. Its versions commit in order, so all that a
+// watchers follow table_rows. Its versions commit in order, so all that a
 // watcher needs to remember is the latest that it has heard of.
 type watchers struct {
 	reading sync.Mutex // held while changes are read and applied
@@ -49,9 +49,6 @@ func (s *Store) Watch(ctx context.Context, table string, apply func(store.Row)) 
 	ws.reading.Lock()
 	defer ws.reading.Unlock()
 	ws.mu.Lock()
-	if ws.of == nil {
-		ws.of = map[string]*watcher{}
-	}
 	ws.of[table] = w
 	ws.mu.Unlock()
 	err := s.catchUp(ctx, map[string]*watcher{table: w})
@@ -66,7 +63,7 @@ func (s *Store) Watch(ctx context.Context, table string, apply func(store.Row)) 
 // A watcher that has heard of nothing need not hear of deletions.
 const changesQuery = `
 	SELECT r.* FROM unnest($1::bytea[], $2::bigint[]) w (name, heard), LATERAL (
-		SELECT name, key, version, value, heard = 0 AND value IS NULL FROM records
+		SELECT name, key, version, value, heard = 0 AND value IS NULL FROM table_rows
 		WHERE name = w.name AND version > w.heard ORDER BY version OFFSET 0) r`
 
 // catchUp applies what the watchers have not heard of. The caller holds reading.
@@ -122,22 +119,22 @@ func (s *Store) watchTables() {
 
 // put is one Put and, once its batch has committed, the database's answer.
 type put struct {
-	row       row
+	row       tableRow
 	maxBytes  int64
 	isWritten pgtype.Bool // null if it would pass maxBytes
 }
 
-func (c coder) recordRow(r store.Row) row {
-	var value any
+func (c coder) encodeTableRow(r store.Row) tableRow {
+	row := tableRow{Name: []byte(r.Table), Key: []byte(r.Key), Version: int64(r.Version)}
 	if r.Value != nil {
-		value = c.box(r.Value, r.Table, r.Key)
+		row.Value = c.box(r.Value, r.Table, r.Key)
 	}
-	return row{[]byte(r.Table), []byte(r.Key), int64(r.Version), value}
+	return row
 }
 
 // Put implements store.Tables.
 func (s *Store) Put(ctx context.Context, r store.Row) error {
-	p := &put{row: s.recordRow(r), maxBytes: r.MaxBytes}
+	p := &put{row: s.encodeTableRow(r), maxBytes: r.MaxBytes}
 	if err := s.puts.do(ctx, p, len(r.Value)); err != nil {
 		return err
 	}
@@ -152,11 +149,11 @@ func (s *Store) Put(ctx context.Context, r store.Row) error {
 }
 
 func (s *Store) putAll(batch []*put) error {
-	rows, bounds := make([]row, len(batch)), make([]int64, len(batch))
+	rows, bounds := make([]tableRow, len(batch)), make([]int64, len(batch))
 	for i, p := range batch {
 		rows[i], bounds[i] = p.row, p.maxBytes
 	}
-	written, err := collect(s.life, s, s.work, "write tables", pgx.RowTo[pgtype.Bool], `SELECT unnest(put_records($1, $2))`, rows, bounds)
+	written, err := collect(s.life, s, s.work, "write tables", pgx.RowTo[pgtype.Bool], `SELECT unnest(put_table_rows($1, $2))`, rows, bounds)
 	if err != nil {
 		return err
 	}

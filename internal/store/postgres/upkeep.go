@@ -14,21 +14,21 @@ import (
 	"relay/internal/store"
 )
 
-// CatchUp implements store.Upkeep. It waits for as long as the outbox's front moves.
+// CatchUp implements store.Upkeep. It waits for as long as the outbox's first row changes.
 func (s *Store) CatchUp(ctx context.Context) error {
 	const pause = 20 * time.Millisecond
 	last, err := s.count(ctx, "read the outbox", `SELECT coalesce(max(seq), 0) FROM outbox`)
 	if err != nil || last == 0 {
 		return err
 	}
-	for front, moved := 0, time.Now(); time.Since(moved) < s.opts.Timeout; s.sleep(pause) {
+	for oldest, moved := 0, time.Now(); time.Since(moved) < s.opts.Timeout; s.sleep(pause) {
 		signal(s.outboxWanted)
 		first, err := s.count(ctx, "read the outbox", `SELECT coalesce(min(seq), 0) FROM outbox WHERE seq <= $1`, last)
 		if err != nil || first == 0 {
 			return err
 		}
-		if first != front {
-			front, moved = first, time.Now()
+		if first != oldest {
+			oldest, moved = first, time.Now()
 		}
 	}
 	return fmt.Errorf("%w: the rows of the outbox are not being taken", job.ErrUnavailable)
@@ -67,15 +67,15 @@ func (s *Store) Scrub(ctx context.Context, _ store.Report) error {
 // Backup implements store.Upkeep.
 func (s *Store) Backup(context.Context, *tar.Writer) error { return store.ErrNoBackup }
 
-// stale is a job, a response or a record that is not under the first key.
+// stale is a job, a response or a table's row that is not under the first key.
 type stale struct {
 	Kind, ID  string
 	Size      int
-	Name, Key []byte // of a record
+	Name, Key []byte // of a table's row
 }
 
 const staleQuery = `
-	SELECT 'record', '', length(value), name, key FROM records WHERE value IS NOT NULL AND key_of(value) IS DISTINCT FROM $1
+	SELECT 'row', '', length(value), name, key FROM table_rows WHERE value IS NOT NULL AND key_of(value) IS DISTINCT FROM $1
 	UNION ALL SELECT 'response', id, size, NULL, NULL FROM responses WHERE key_of(header) IS DISTINCT FROM $1
 	UNION ALL SELECT 'job', id, size, NULL, NULL FROM jobs
 	WHERE key_of(attributes) IS DISTINCT FROM $1 OR attempts IS NOT NULL OR key_of(sealed_attempts) <> $1
@@ -106,7 +106,8 @@ func (s *Store) Rekey(ctx context.Context, report store.Report) error {
 			if err := s.rekeyBatch(ctx, batch); err != nil {
 				return err
 			}
-			if left, done = left[len(batch):], done+int64(len(batch)); report != nil {
+			left, done = left[len(batch):], done+int64(len(batch))
+			if report != nil {
 				report(done, total)
 			}
 		}
@@ -122,7 +123,7 @@ func (s *Store) rekeyBatch(ctx context.Context, batch []stale) error {
 		switch item.Kind {
 		case "job":
 			ids = append(ids, item.ID)
-		case "record":
+		case "row":
 			names, keys = append(names, item.Name), append(keys, item.Key)
 		default:
 			if err := s.rekeyResponse(ctx, item.ID); err != nil && !errors.Is(err, job.ErrNotKept) {
@@ -130,7 +131,7 @@ func (s *Store) rekeyBatch(ctx context.Context, batch []stale) error {
 			}
 		}
 	}
-	if err := s.rekeyRecords(ctx, names, keys); err != nil {
+	if err := s.rekeyTableRows(ctx, names, keys); err != nil {
 		return err
 	}
 	return s.rekeyJobs(ctx, ids)
@@ -138,7 +139,7 @@ func (s *Store) rekeyBatch(ctx context.Context, batch []stale) error {
 
 func (s *Store) rekeyJobs(ctx context.Context, ids []string) error {
 	var (
-		rows    []row
+		rows    []jobRow
 		xmins   []string
 		waiting []job.Partition
 	)
@@ -148,7 +149,7 @@ func (s *Store) rekeyJobs(ctx context.Context, ids []string) error {
 		if err != nil {
 			return err
 		}
-		rows, xmins = append(rows, s.jobRow(&j.Job, placement{})), append(xmins, xmin)
+		rows, xmins = append(rows, s.encodeJob(&j.Job)), append(xmins, xmin)
 		if j.Status.IsWaiting() {
 			waiting = append(waiting, j.Partition())
 		}
@@ -174,26 +175,25 @@ func (s *Store) rekeyResponse(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	response, _ := s.responseRow(id, &job.Response{Header: stream.Header, Body: body})
-	return s.exec(ctx, "rekey", `UPDATE responses SET serial = nextval('turns'), header = ($3::response_row).header, body = ($3::response_row).body
+	response, _ := s.encodeResponse(id, &job.Response{Header: stream.Header, Body: body})
+	return s.exec(ctx, "rekey", `UPDATE responses SET serial = nextval('sequence_numbers'), header = ($3::response_row).header, body = ($3::response_row).body
 		WHERE id = $1 AND serial = $2`, id, serial, response)
 }
 
-// rekeyRecords leaves their versions as they are, since their values are.
-func (s *Store) rekeyRecords(ctx context.Context, names, keys [][]byte) error {
-	rows, err := collect(ctx, s, s.work, "rekey", func(r pgx.CollectableRow) (_ row, err error) {
-		var name, key, box []byte
-		var record store.Row
-		if err := r.Scan(&name, &key, &record.Version, &box); err != nil {
-			return nil, err
+// rekeyTableRows leaves their versions as they are, since their values are.
+func (s *Store) rekeyTableRows(ctx context.Context, names, keys [][]byte) error {
+	rows, err := collect(ctx, s, s.work, "rekey", func(r pgx.CollectableRow) (tableRow, error) {
+		row, err := pgx.RowToStructByPos[tableRow](r)
+		if err != nil || row.Value == nil {
+			return row, err
 		}
-		record.Table, record.Key = string(name), string(key)
-		record.Value, err = s.unbox(box, record.Table, record.Key)
-		return s.recordRow(record), err
+		value, err := s.unbox(row.Value, string(row.Name), string(row.Key))
+		row.Value = s.box(value, string(row.Name), string(row.Key))
+		return row, err
 	}, `SELECT r.name, r.key, version, value FROM unnest($1::bytea[], $2::bytea[]) e (name, key),
-		LATERAL (SELECT * FROM records WHERE key = e.key OFFSET 0) r WHERE r.name = e.name`, names, keys)
+		LATERAL (SELECT * FROM table_rows WHERE key = e.key OFFSET 0) r WHERE r.name = e.name`, names, keys)
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	return s.exec(ctx, "rekey", `SELECT rekey_records($1)`, rows)
+	return s.exec(ctx, "rekey", `SELECT rekey_table_rows($1)`, rows)
 }

@@ -7,13 +7,14 @@
 -- order keys by number, jobs by id, dedup keys by key. A blocked job is locked
 -- only by the holder of its order key. All else uses SKIP LOCKED.
 --
--- A type whose name ends in _row is an argument. The Go code lists its fields in the same order.
+-- A type whose name ends in _row is an argument. arguments.go has a struct for each, with the same fields.
+-- An ordinal is a position in an array, from 1.
 
 CREATE TYPE job_row AS (
     id text, route text, tenant bytea, endpoint text, mode text, status text, size bigint, created_at timestamptz,
     method bytea, path bytea, masked_path bytea, folded_path bytea, header bytea, body bytea,
-    order_key bytea, lane uuid, is_callback boolean, due timestamptz, dead_at timestamptz, kept_until timestamptz,
-    dedup_key uuid, trace_id bytea, expires_at timestamptz, attributes bytea, key_hash bigint, min_version smallint,
+    order_key bytea, order_digest uuid, is_callback boolean, due timestamptz, dead_at timestamptz, kept_until timestamptz,
+    expires_at timestamptz, dedup_key uuid, trace_id bytea, attributes bytea, key_hash bigint,
     attempt_count bigint, attempts bytea, sealed_attempts bytea, status_code integer, outcome_unknown boolean, had_failure boolean,
     death_cause bytea, folded_error bytea
 );

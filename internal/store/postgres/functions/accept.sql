@@ -3,34 +3,34 @@
 -- What a quota is counted over: a route, or one tenant of it.
 CREATE TYPE scope_row AS (route text, tenant bytea);
 
--- The fields that end in _at are places in other arguments, from 1.
+-- The ordinals are those of the job's key in keys, and of its route and its tenant in scopes.
 CREATE TYPE arrival_row AS (
-    call integer, size bigint, lane uuid, key_at integer, content uuid, plain_content uuid, until timestamptz, inbound boolean,
-    route_at integer, tenant_at integer, max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
+    call integer, size bigint, order_digest uuid, content uuid, plain_content uuid, until timestamptz, inbound boolean,
+    key_ordinal integer, route_ordinal integer, tenant_ordinal integer,
+    max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
 );
 
 -- Returns the bytes that each scope holds.
 CREATE FUNCTION bytes_in(scopes scope_row[]) RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT coalesce(CASE WHEN s.tenant IS NULL THEN (SELECT sum(bytes) FROM tallies WHERE route = s.route)
+        SELECT coalesce(CASE WHEN s.tenant IS NULL THEN (SELECT sum(bytes) FROM totals WHERE route = s.route)
                         ELSE (SELECT sum(bytes) FROM backlog_parts WHERE route = s.route AND tenant = s.tenant) END, 0)
         FROM unnest(scopes) s);
 END $$;
 
 -- What accept goes back to when it refuses a call.
-CREATE TYPE intake_state AS (call integer, place integer, owners integer[], bytes bigint[], all_bytes bigint, all_keys bigint);
+CREATE TYPE intake_state AS (call integer, ordinal integer, owners integer[], bytes bigint[], all_bytes bigint, all_keys bigint);
 
 -- Accepts the jobs of several calls of Enqueue, each call whole or not at all.
 -- arrivals has a row for each job of the batch. Each key names as its holder the
 -- first job that has it.
 --
 -- It returns a row for each duplicate and for the first refused job of a call, with
--- the job's place in the batch, from 1.
+-- the job's ordinal in the batch.
 CREATE FUNCTION accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[])
-RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (ordinal integer, reason text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
-    any_content CONSTANT uuid := '00000000-0000-0000-0000-000000000000';
     a       arrival_row;
     k       key_row;
     asked   record;
@@ -40,17 +40,17 @@ DECLARE
     held    key_row[] := keys; -- as stored, for the keys that could not be taken
     i       integer := 1;
     -- What the jobs accepted so far have used up, and the same as it was when the present call began.
-    owners  integer[] := '{}'; -- for each key: the place of its holder, 0 if it is free, -1 if a stored job holds it
+    owners  integer[] := '{}'; -- for each key: the ordinal of its holder, 0 if it is free, -1 if a stored job holds it
     bytes   bigint[];          -- for each scope; null if no limit can depend on it
     before  intake_state := ROW(0, 0, NULL, NULL, 0, 0);
     refused integer;           -- the latest call that was refused
 BEGIN
     SELECT sum(size)::bigint AS bytes, least(min(max_bytes - max_bytes / 10), min(max_route_bytes), min(max_tenant_bytes)) AS max_bytes,
-        min(max_keys) FILTER (WHERE key_at IS NOT NULL AND NOT inbound) AS max_keys, min(max_keys) FILTER (WHERE inbound) AS max_inbound,
-        count(key_at) AS keyed, coalesce(array_agg(lane) FILTER (WHERE lane IS NOT NULL), '{}') AS lanes,
+        min(max_keys) FILTER (WHERE key_ordinal IS NOT NULL AND NOT inbound) AS max_keys, min(max_keys) FILTER (WHERE inbound) AS max_inbound,
+        count(key_ordinal) AS keyed, coalesce(array_agg(order_digest) FILTER (WHERE order_digest IS NOT NULL), '{}') AS order_digests,
         min(max_bytes - max_bytes / 10) AS nine_tenths, bool_or(coalesce(max_route_bytes, max_tenant_bytes) IS NOT NULL) AS has_scoped_limit,
         CASE WHEN cardinality(keys) > 0 AND (keys[1]).plain_key IS NULL
-            THEN EXISTS (SELECT FROM records WHERE key = 'digests' AND name = 'secrets') END AS lacks_secret
+            THEN EXISTS (SELECT FROM table_rows WHERE key = 'digests' AND name = 'secrets') END AS lacks_secret
     INTO asked FROM unnest(arrivals);
     IF asked.lacks_secret THEN
         RAISE 'this relay cannot check idempotency keys, since another has turned on storage.encryption_keys; restart it with the same keys';
@@ -67,15 +67,15 @@ BEGIN
     IF asked.has_scoped_limit OR used.bytes + asked.bytes > asked.nine_tenths THEN
         bytes := bytes_in(scopes);
     END IF;
-    IF cardinality(asked.lanes) > 0 THEN
-        PERFORM lock_lanes(asked.lanes);
+    IF cardinality(asked.order_digests) > 0 THEN
+        PERFORM lock_order_keys(asked.order_digests);
     END IF;
     IF cardinality(keys) > 0 THEN
         taken := take_keys(keys);
     END IF;
     -- With no duplicate and room for all, there is nothing to decide job by job.
     IF coalesce(cardinality(taken), 0) = asked.keyed AND bytes IS NULL AND (used.keys + asked.keyed > asked.max_keys) IS NOT TRUE THEN
-        PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes), bound_inbound_keys(asked.max_inbound);
+        PERFORM store_jobs(batch, skip), advance_order_keys(asked.order_digests), bound_inbound_keys(asked.max_inbound);
         RETURN;
     END IF;
     FOREACH k IN ARRAY keys LOOP
@@ -90,56 +90,56 @@ BEGIN
         END IF;
     END LOOP;
 
-    place := 0;
+    ordinal := 0;
     FOREACH a IN ARRAY arrivals LOOP
-        place := place + 1;
+        ordinal := ordinal + 1;
         IF a.call = refused THEN
-            skip[place] := true;
+            skip[ordinal] := true;
             CONTINUE;
         ELSIF a.call <> before.call THEN
-            before := ROW(a.call, place, owners, bytes, used.bytes, used.keys);
+            before := ROW(a.call, ordinal, owners, bytes, used.bytes, used.keys);
         END IF;
 
-        i := coalesce(owners[a.key_at], 0);
+        i := coalesce(owners[a.key_ordinal], 0);
         IF i > 0 THEN
             holder_id := (batch[i]).id;
             holder_status := (batch[i]).status;
-            verdict := CASE WHEN a.inbound OR a.content = (arrivals[i]).content THEN 'duplicate' ELSE 'key_reused' END;
+            reason := CASE WHEN a.inbound OR a.content = (arrivals[i]).content THEN 'duplicate' ELSE 'key_reused' END;
         ELSIF i < 0 THEN
-            holder_id := (held[a.key_at]).holder;
+            holder_id := (held[a.key_ordinal]).holder;
             holder_status := coalesce((SELECT status FROM jobs WHERE id = holder_id), 'delivered');
-            verdict := CASE WHEN a.inbound OR (held[a.key_at]).content IN (a.content, a.plain_content, any_content)
+            reason := CASE WHEN a.inbound OR (held[a.key_ordinal]).content IN (a.content, a.plain_content)
                 THEN 'duplicate' ELSE 'key_reused' END;
         ELSE
-            verdict := CASE
+            reason := CASE
                 WHEN used.bytes + a.size > a.max_bytes THEN 'max_bytes'
-                WHEN bytes[a.route_at] + a.size > a.max_route_bytes THEN 'max_route_bytes'
-                WHEN bytes[a.tenant_at] + a.size > a.max_tenant_bytes THEN 'max_tenant_bytes'
-                WHEN used.bytes + a.size > a.max_bytes - a.max_bytes / 10 AND bytes[a.tenant_at] + a.size >= a.max_bytes / 100 THEN 'last_tenth'
-                WHEN a.key_at IS NOT NULL AND NOT a.inbound AND used.keys >= a.max_keys THEN 'max_keys'
+                WHEN bytes[a.route_ordinal] + a.size > a.max_route_bytes THEN 'max_route_bytes'
+                WHEN bytes[a.tenant_ordinal] + a.size > a.max_tenant_bytes THEN 'max_tenant_bytes'
+                WHEN used.bytes + a.size > a.max_bytes - a.max_bytes / 10 AND bytes[a.tenant_ordinal] + a.size >= a.max_bytes / 100 THEN 'last_tenth'
+                WHEN a.key_ordinal IS NOT NULL AND NOT a.inbound AND used.keys >= a.max_keys THEN 'max_keys'
             END;
         END IF;
 
-        IF verdict IS NULL THEN
+        IF reason IS NULL THEN
             used.bytes := used.bytes + a.size;
-            IF bytes[a.route_at] IS NOT NULL THEN
-                bytes[a.route_at] := bytes[a.route_at] + a.size;
+            IF bytes[a.route_ordinal] IS NOT NULL THEN
+                bytes[a.route_ordinal] := bytes[a.route_ordinal] + a.size;
             END IF;
-            IF bytes[a.tenant_at] IS NOT NULL THEN
-                bytes[a.tenant_at] := bytes[a.tenant_at] + a.size;
+            IF bytes[a.tenant_ordinal] IS NOT NULL THEN
+                bytes[a.tenant_ordinal] := bytes[a.tenant_ordinal] + a.size;
             END IF;
-            IF a.key_at IS NOT NULL THEN
-                owners[a.key_at] := place;
+            IF a.key_ordinal IS NOT NULL THEN
+                owners[a.key_ordinal] := ordinal;
                 used.keys := used.keys + (NOT a.inbound)::integer;
             END IF;
             CONTINUE;
         END IF;
         RETURN NEXT;
-        skip[place] := true;
-        IF verdict <> 'duplicate' THEN
+        skip[ordinal] := true;
+        IF reason <> 'duplicate' THEN
             refused := a.call;
             SELECT before.owners, before.bytes, before.all_bytes, before.all_keys INTO owners, bytes, used.bytes, used.keys;
-            FOR i IN before.place .. place LOOP
+            FOR i IN before.ordinal .. ordinal LOOP
                 skip[i] := true;
             END LOOP;
         END IF;
@@ -157,7 +157,7 @@ BEGIN
             END IF;
         END LOOP;
     END IF;
-    PERFORM store_jobs(batch, skip), advance_lanes(asked.lanes), bound_inbound_keys(asked.max_inbound);
+    PERFORM store_jobs(batch, skip), advance_order_keys(asked.order_digests), bound_inbound_keys(asked.max_inbound);
 END $$;
 
 -- Returns the ids of the jobs that accept would store now. It changes nothing, and keeps no lock.
@@ -175,7 +175,7 @@ END $$;
 -- Copying it may take long, and other callers need the locks that accept takes. So the
 -- payloads are made first, with a + before their ids, and renaming one copies nothing.
 CREATE FUNCTION accept_fan_out(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], shared bytea)
-RETURNS TABLE (place integer, verdict text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (ordinal integer, reason text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
     expected text[] := try_accept(batch, arrivals, keys, scopes);
     stored   text[];

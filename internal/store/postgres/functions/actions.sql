@@ -16,7 +16,7 @@ CREATE FUNCTION withdraw(ids text[], ending text, keep_history boolean) RETURNS 
 DECLARE
     keys uuid[] := array_remove(ARRAY(SELECT dedup_key FROM jobs WHERE id = ANY (ids)), NULL);
 BEGIN
-    UPDATE jobs SET status = ending, seq = nextval('turns'), size = 0, blocked = false, run_at = NULL, dead_at = NULL
+    UPDATE jobs SET status = ending, seq = nextval('sequence_numbers'), size = 0, blocked = false, run_at = NULL, dead_at = NULL
     WHERE id = ANY (ids);
     PERFORM free_keys(keys, ids), forget(ids, keep_history);
 END $$;
@@ -24,28 +24,28 @@ END $$;
 -- Cancels waiting jobs or discards dead ones, and counts them.
 CREATE FUNCTION drop_jobs(ids text[], seqs bigint[], ending text, keep_history boolean) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    lanes uuid[] := CASE ending WHEN 'cancelled' THEN lanes_of(ids) ELSE '{}' END;
+    order_digests uuid[] := CASE ending WHEN 'cancelled' THEN order_digests_of(ids) ELSE '{}' END;
 BEGIN
-    PERFORM lock_lanes(lanes);
+    PERFORM lock_order_keys(order_digests);
     ids := lock_unchanged(ids, seqs, CASE ending WHEN 'cancelled' THEN '{queued,retrying}' WHEN 'discarded' THEN '{dlq}' END::text[]);
-    PERFORM withdraw(ids, ending, keep_history), advance_lanes(lanes);
+    PERFORM withdraw(ids, ending, keep_history), advance_order_keys(order_digests);
     RETURN cardinality(ids);
 END $$;
 
 -- Moves waiting jobs to the DLQ, stores their callbacks, and counts them.
 CREATE FUNCTION kill_jobs(batch kill_row[], callbacks job_row[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    given text[] := ARRAY(SELECT id FROM unnest(batch));
-    lanes uuid[] := lanes_of(given) || ARRAY(SELECT lane FROM unnest(callbacks) WHERE lane IS NOT NULL);
-    ids   text[];
+    given         text[] := ARRAY(SELECT id FROM unnest(batch));
+    order_digests uuid[] := order_digests_of(given) || ARRAY(SELECT order_digest FROM unnest(callbacks) WHERE order_digest IS NOT NULL);
+    ids           text[];
 BEGIN
-    PERFORM lock_lanes(lanes);
+    PERFORM lock_order_keys(order_digests);
     ids := lock_unchanged(given, ARRAY(SELECT seq FROM unnest(batch)), '{queued,retrying}');
     UPDATE jobs j SET (dead_at, death_cause, folded_error) = (
         SELECT coalesce(d.dead_at, now()), d.death_cause, d.folded_error FROM unnest(ARRAY[batch[array_position(given, j.id)]]) d),
-        status = 'dlq', seq = nextval('turns'), blocked = false, due = NULL, run_at = NULL
+        status = 'dlq', seq = nextval('sequence_numbers'), blocked = false, due = NULL, run_at = NULL
     WHERE j.id = ANY (ids);
-    PERFORM store_jobs(callbacks, ARRAY(SELECT id <> ALL (ids) FROM unnest(batch) WHERE has_callback)), advance_lanes(lanes);
+    PERFORM store_jobs(callbacks, ARRAY(SELECT id <> ALL (ids) FROM unnest(batch) WHERE has_callback)), advance_order_keys(order_digests);
     RETURN cardinality(ids);
 END $$;
 
@@ -63,28 +63,27 @@ END $$;
 -- passes over a job that has been encrypted since it was read.
 CREATE FUNCTION revive_jobs(batch job_row[], seqs bigint[], waits interval[], with_payloads boolean) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    given text[] := ARRAY(SELECT id FROM unnest(batch));
-    lanes uuid[] := ARRAY(SELECT DISTINCT lane FROM unnest(batch) WHERE lane IS NOT NULL);
-    ids   text[];
-    start timestamptz;
+    given         text[] := ARRAY(SELECT id FROM unnest(batch));
+    order_digests uuid[] := ARRAY(SELECT DISTINCT order_digest FROM unnest(batch) WHERE order_digest IS NOT NULL);
+    ids           text[];
+    start         timestamptz;
 BEGIN
-    PERFORM lock_lanes(lanes);
+    PERFORM lock_order_keys(order_digests);
     ids := lock_unchanged(given, seqs, '{dlq}');
-    seqs := ARRAY(SELECT nextval('turns') FROM unnest(given));
+    seqs := ARRAY(SELECT nextval('sequence_numbers') FROM unnest(given));
     -- Those that are due at once are a microsecond apart, which keeps their order.
     start := clock_timestamp() - cardinality(given) * interval '1 microsecond';
 
     WITH revived AS (
         UPDATE jobs j SET (
-            size, masked_path, folded_path, attributes, key_hash, min_version, attempts, sealed_attempts, had_failure, folded_error,
+            size, masked_path, folded_path, attributes, key_hash, attempts, sealed_attempts, had_failure, folded_error,
             trace_id, seq, due, run_at
         ) = (
-            SELECT r.size, r.masked_path, r.folded_path, r.attributes, r.key_hash, r.min_version,
-                r.attempts, r.sealed_attempts, r.had_failure, r.folded_error,
-                r.trace_id, seqs[i], start + waits[i], CASE WHEN j.lane IS NULL THEN start + waits[i] + i * interval '1 microsecond' END
+            SELECT r.size, r.masked_path, r.folded_path, r.attributes, r.key_hash, r.attempts, r.sealed_attempts, r.had_failure, r.folded_error,
+                r.trace_id, seqs[i], start + waits[i], CASE WHEN j.order_digest IS NULL THEN start + waits[i] + i * interval '1 microsecond' END
             FROM array_position(given, j.id) i, unnest(ARRAY[batch[i]]) r),
             status = 'queued', attempt_count = 0, dead_at = NULL, death_cause = NULL, expires_at = NULL,
-            again = true, blocked = j.lane IS NOT NULL
+            is_retry = true, blocked = j.order_digest IS NOT NULL
         WHERE j.id = ANY (ids) AND (with_payloads OR key_of(j.attributes) IS NULL)
         RETURNING j.id)
     SELECT coalesce(array_agg(id), '{}') INTO ids FROM revived;
@@ -93,22 +92,22 @@ BEGIN
         PERFORM rewrite_payloads(batch, ids);
     END IF;
     DELETE FROM responses WHERE id = ANY (ids);
-    PERFORM advance_lanes(lanes);
+    PERFORM advance_order_keys(order_digests);
     RETURN cardinality(ids);
 END $$;
 
 -- Removes jobs in any state, and counts them. Only a delivered job's dedup key stays.
 CREATE FUNCTION erase_jobs(ids text[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    lanes uuid[] := lanes_of(ids);
-    keys  uuid[];
-    kept  bigint;
+    order_digests uuid[] := order_digests_of(ids);
+    keys          uuid[];
+    kept          bigint;
 BEGIN
-    PERFORM lock_lanes(lanes);
+    PERFORM lock_order_keys(order_digests);
     SELECT coalesce(array_agg(id), '{}'), array_agg(dedup_key) FILTER (WHERE status <> 'delivered'), count(kept_until) INTO ids, keys, kept
     FROM (SELECT id, dedup_key, status, kept_until FROM jobs WHERE id = ANY (ids) ORDER BY id FOR UPDATE) locked;
     PERFORM free_keys(keys, ARRAY(SELECT id FROM jobs WHERE id = ANY (ids) AND status <> 'delivered'));
-    PERFORM tally('kept', -kept), forget(ids, false), advance_lanes(lanes);
+    PERFORM add_to_totals('kept', -kept), forget(ids, false), advance_order_keys(order_digests);
     RETURN cardinality(ids);
 END $$;
 
@@ -120,9 +119,9 @@ DECLARE
     ids   text[] := ARRAY(SELECT id FROM jobs WHERE id = ANY (given) AND xmin::text = xmins[array_position(given, id)] FOR UPDATE SKIP LOCKED);
 BEGIN
     UPDATE jobs j SET (
-        masked_path, folded_path, attributes, key_hash, min_version, attempts, sealed_attempts, had_failure, death_cause, folded_error
+        masked_path, folded_path, attributes, key_hash, attempts, sealed_attempts, had_failure, death_cause, folded_error
     ) = (
-        SELECT r.masked_path, r.folded_path, r.attributes, r.key_hash, r.min_version,
+        SELECT r.masked_path, r.folded_path, r.attributes, r.key_hash,
             r.attempts, r.sealed_attempts, r.had_failure, r.death_cause, r.folded_error
         FROM unnest(ARRAY[batch[array_position(given, j.id)]]) r)
     WHERE j.id = ANY (ids);

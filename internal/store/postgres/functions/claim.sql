@@ -2,17 +2,17 @@
 
 -- The ranges of jobs_ready that a poll searches. A route with no waiting job has none.
 CREATE VIEW ready_ranges AS
-SELECT route, again
-FROM (SELECT route FROM tallies WHERE status IN ('queued', 'retrying') AND NOT blocked GROUP BY route HAVING sum(count) > 0) r,
-    unnest('{f,t}'::boolean[]) again
+SELECT route, is_retry
+FROM (SELECT route FROM totals WHERE status IN ('queued', 'retrying') AND NOT blocked GROUP BY route HAVING sum(count) > 0) r,
+    unnest('{f,t}'::boolean[]) is_retry
 WHERE NOT EXISTS (SELECT FROM paused_routes p WHERE p.route = r.route);
 
 CREATE TYPE want_row AS (
-    route text, tenant bytea, endpoint text, n integer, retries integer, newest boolean, first_from timestamptz, again_from timestamptz,
+    route text, tenant bytea, endpoint text, n integer, retries integer, newest boolean, first_from timestamptz, retry_from timestamptz,
     max_bytes bigint
 );
 
-CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, again boolean, run_at timestamptz);
+CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, is_retry boolean, run_at timestamptz);
 
 CREATE FUNCTION can_open(attributes bytea, attempts bytea, keys bytea[]) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND (attempts IS NULL OR key_of(attempts) = ANY (keys)) $$;
@@ -21,13 +21,13 @@ AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND
 -- It passes over a job that was encrypted with none of the keys. One that is larger than
 -- its want's own max_bytes counts as that, and comes without its payload.
 --
--- With each job it returns the want's place, from 1, and a front: where in the index the
+-- With each job it returns the want's ordinal, and resume_at: where in the index the
 -- next claim may begin. That is at least slack before now, for the jobs yet to commit.
 --
 -- Of a want's n jobs, "retries" may be later attempts, and more if there are too few
 -- first ones. The branches of the union lock only the rows that the outer LIMIT reads.
 CREATE FUNCTION claim_due(wants want_row[], keys bytea[], max_bytes bigint, token bigint, term interval, slack interval)
-RETURNS TABLE (want bigint, was_again boolean, front timestamptz, job jobs, payload payloads) LANGUAGE plpgsql AS $$
+RETURNS TABLE (want bigint, was_retry boolean, resume_at timestamptz, job jobs, payload payloads) LANGUAGE plpgsql AS $$
 DECLARE
     due    due_job;
     chosen due_job[] := '{}';
@@ -40,29 +40,29 @@ BEGIN
               WHERE (SELECT true FROM paused_routes p WHERE p.route = u.route) IS NULL OFFSET 0) w,
         LATERAL (
             SELECT * FROM (
-                SELECT ctid, size, again, run_at FROM jobs
-                WHERE w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT again AND run_at <= now()
+                SELECT ctid, size, is_retry, run_at FROM jobs
+                WHERE w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT is_retry AND run_at <= now()
                     AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at DESC LIMIT w.n FOR UPDATE SKIP LOCKED) newest
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, again, run_at FROM jobs
-                WHERE partition_of(route, tenant, endpoint) = w.name AND again AND run_at BETWEEN w.again_from AND now()
+                SELECT ctid, size, is_retry, run_at FROM jobs
+                WHERE partition_of(route, tenant, endpoint) = w.name AND is_retry AND run_at BETWEEN w.retry_from AND now()
                     AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at LIMIT w.retries FOR UPDATE SKIP LOCKED) retries
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, again, run_at FROM jobs
-                WHERE NOT w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT again AND run_at BETWEEN w.first_from AND now()
+                SELECT ctid, size, is_retry, run_at FROM jobs
+                WHERE NOT w.newest AND partition_of(route, tenant, endpoint) = w.name AND NOT is_retry AND run_at BETWEEN w.first_from AND now()
                     AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at LIMIT w.n FOR UPDATE SKIP LOCKED) first_attempts
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, again, run_at FROM jobs
-                WHERE partition_of(route, tenant, endpoint) = w.name AND again AND run_at BETWEEN w.again_from AND now()
+                SELECT ctid, size, is_retry, run_at FROM jobs
+                WHERE partition_of(route, tenant, endpoint) = w.name AND is_retry AND run_at BETWEEN w.retry_from AND now()
                     AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at OFFSET w.retries LIMIT w.n FOR UPDATE SKIP LOCKED) more_retries
             LIMIT w.n) j
     LOOP
         -- If a rival unlocks a row meanwhile, the two branches for retries can overlap.
-        CONTINUE WHEN due.again AND due.tuple = ANY (tuples);
+        CONTINUE WHEN due.is_retry AND due.tuple = ANY (tuples);
         chosen := array_append(chosen, due);
         tuples := array_append(tuples, due.tuple);
         max_bytes := max_bytes - least(due.size, (wants[due.want]).max_bytes);
@@ -74,7 +74,7 @@ BEGIN
         UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, leased_at = now(), lease_until = clock_timestamp() + term
         FROM unnest(chosen) c WHERE j.ctid = c.tuple
             AND ((SELECT max(until) > now() FROM held_back) IS NOT TRUE OR NOT is_held_back(j.id))
-        RETURNING c.want, c.again, least(c.run_at, now() - slack), j,
+        RETURNING c.want, c.is_retry, least(c.run_at, now() - slack), j,
             (SELECT p FROM payloads p WHERE p.id = j.id AND (j.size > (wants[c.want]).max_bytes) IS NOT TRUE);
         GET DIAGNOSTICS taken = ROW_COUNT;
         IF taken < cardinality(chosen) THEN
@@ -95,12 +95,12 @@ END $$;
 
 -- Puts back jobs whose leases have run out, each with an attempt that does not count and
 -- may have arrived. The caller has locked them.
-CREATE FUNCTION release(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION expire_leases(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     cause CONSTANT text := 'the lease ran out during the attempt: its relay stopped, froze or lost the database';
 BEGIN
     UPDATE jobs SET status = CASE attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END,
-        again = true, run_at = clock_timestamp(), lease = NULL, leased_at = NULL, lease_until = NULL,
+        is_retry = true, run_at = clock_timestamp(), lease = NULL, leased_at = NULL, lease_until = NULL,
         outcome_unknown = true, had_failure = true, status_code = 0,
         folded_error = CASE WHEN key_of(attributes) IS NULL THEN convert_to(cause, 'UTF8') ELSE folded_error END,
         lapsed_attempts = jsonb_path_query_array(coalesce(lapsed_attempts, '[]'), '$[last - 48 to last]') || jsonb_build_object(

@@ -6,29 +6,29 @@ SELECT j.*, p.path, p.header, p.body
 FROM jobs j LEFT JOIN LATERAL (SELECT * FROM payloads WHERE id = j.id AND (j.kept_until <= now()) IS NOT TRUE LIMIT 1) p ON true;
 
 -- Stores new jobs in order, but for those marked in skip. A job with an order key
--- starts blocked: the caller holds the key's lock, and calls advance_lanes next.
+-- starts blocked: the caller holds the key's lock, and calls advance_order_keys next.
 CREATE FUNCTION store_jobs(batch job_row[], skip boolean[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH stored AS (
         INSERT INTO payloads SELECT id, path, header, body FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality])
     INSERT INTO jobs (
-        id, seq, route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-        is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash, min_version,
+        id, seq, route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path,
+        order_key, order_digest, is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash,
         attempt_count, attempts, sealed_attempts, status_code, outcome_unknown, had_failure, death_cause, folded_error,
-        again, blocked, run_at)
+        is_retry, blocked, run_at)
     SELECT
-        id, nextval('turns'), route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path, order_key, lane,
-        is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash, min_version,
+        id, nextval('sequence_numbers'), route, tenant, endpoint, mode, status, size, created_at, method, masked_path, folded_path,
+        order_key, order_digest, is_callback, due, dead_at, kept_until, dedup_key, trace_id, expires_at, attributes, key_hash,
         attempt_count, attempts, sealed_attempts, status_code, outcome_unknown, had_failure, death_cause, folded_error,
-        had_failure IS NOT NULL, lane IS NOT NULL AND status IN ('queued', 'retrying'),
-        CASE WHEN lane IS NULL AND status IN ('queued', 'retrying') THEN greatest(due, clock_timestamp()) END
+        had_failure IS NOT NULL, order_digest IS NOT NULL AND status IN ('queued', 'retrying'),
+        CASE WHEN order_digest IS NULL AND status IN ('queued', 'retrying') THEN greatest(due, clock_timestamp()) END
     FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];
 END $$;
 
 CREATE FUNCTION store_response(r response_row) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM responses WHERE id = r.id;
-    INSERT INTO responses VALUES (r.id, nextval('turns'), r.size, r.status, r.truncated, r.header, coalesce(r.body, ''));
+    INSERT INTO responses VALUES (r.id, nextval('sequence_numbers'), r.size, r.status, r.truncated, r.header, coalesce(r.body, ''));
 END $$;
 
 -- Deletes what a finished job does not keep.
@@ -48,16 +48,16 @@ END $$;
 -- jobs that are new. A key that is held here stays with its holder.
 CREATE FUNCTION import_jobs(batch job_row[], keys key_row[], kept response_row[]) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    lanes uuid[] := ARRAY(SELECT DISTINCT lane FROM unnest(batch) WHERE lane IS NOT NULL);
-    skip  boolean[];
+    order_digests uuid[] := ARRAY(SELECT DISTINCT order_digest FROM unnest(batch) WHERE order_digest IS NOT NULL);
+    skip          boolean[];
 BEGIN
-    PERFORM lock_lanes(lanes);
+    PERFORM lock_order_keys(order_digests);
     PERFORM take_keys(ARRAY(
         SELECT k FROM unnest(keys) k
         WHERE coalesce((SELECT status FROM jobs WHERE id = k.holder), '') NOT IN ('cancelled', 'discarded')));
     skip := ARRAY(SELECT (SELECT seq FROM jobs WHERE id = b.id) IS NOT NULL FROM unnest(batch) b);
     PERFORM store_response(r) FROM unnest(kept) r WHERE (SELECT seq FROM jobs WHERE id = r.id) IS NULL;
-    PERFORM tally('kept', count(kept_until)) FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];
-    PERFORM store_jobs(batch, skip), advance_lanes(lanes);
+    PERFORM add_to_totals('kept', count(kept_until)) FROM unnest(batch) WITH ORDINALITY WHERE NOT skip[ordinality];
+    PERFORM store_jobs(batch, skip), advance_order_keys(order_digests);
     RETURN cardinality(array_remove(skip, true));
 END $$;

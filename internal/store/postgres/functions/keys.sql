@@ -20,9 +20,9 @@ BEGIN
         WHERE plain_key IS NULL OR NOT is_held(plain_key)
         ON CONFLICT (key) DO UPDATE SET holder = k.holder WHERE false
         RETURNING k.key, k.kind),
-    tallied AS (
-        INSERT INTO tallies AS t SELECT pg_backend_pid(), '', kind, false, count(*), 0 FROM added GROUP BY kind
-        ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count)
+    counted AS (
+        INSERT INTO totals AS t SELECT pg_backend_pid(), '', kind, false, count(*), 0 FROM added GROUP BY kind
+        ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE SET count = t.count + excluded.count)
     SELECT coalesce(array_agg(key ORDER BY key), '{}') INTO taken FROM added;
     RETURN taken;
 END $$;
@@ -31,8 +31,8 @@ END $$;
 CREATE FUNCTION delete_keys(keys uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH deleted AS (DELETE FROM dedup_keys WHERE key = ANY (keys) RETURNING kind)
-    INSERT INTO tallies AS t SELECT pg_backend_pid(), '', kind, false, -count(*), 0 FROM deleted GROUP BY kind
-    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count;
+    INSERT INTO totals AS t SELECT pg_backend_pid(), '', kind, false, -count(*), 0 FROM deleted GROUP BY kind
+    ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE SET count = t.count + excluded.count;
 END $$;
 
 -- Locks the keys, and gives those that no job holds to the holders named. It returns
@@ -80,7 +80,7 @@ BEGIN
     IF staying IS NOT NULL THEN
         UPDATE dedup_keys SET kind = 'lapsed_key', until = now() + greatest('1 hour', now() - (SELECT created_at FROM jobs WHERE id = holder))
         WHERE key = ANY (staying);
-        PERFORM tally(of_kind, -cardinality(staying)), tally('lapsed_key', cardinality(staying));
+        PERFORM add_to_totals(of_kind, -cardinality(staying)), add_to_totals('lapsed_key', cardinality(staying));
     END IF;
     RETURN total;
 END $$;
@@ -90,6 +90,6 @@ CREATE FUNCTION bound_inbound_keys(bound bigint) RETURNS void LANGUAGE plpgsql A
 BEGIN
     IF bound IS NOT NULL THEN
         PERFORM lapse_keys('inbound_key', least(sum(count) - bound, 20000)::bigint, 'infinity')
-        FROM tallies WHERE status = 'inbound_key' HAVING sum(count) > bound;
+        FROM totals WHERE status = 'inbound_key' HAVING sum(count) > bound;
     END IF;
 END $$;

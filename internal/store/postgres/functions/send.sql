@@ -28,37 +28,31 @@ CREATE OR REPLACE FUNCTION parse_time(value text) RETURNS timestamptz LANGUAGE p
 DECLARE
     part text[] := regexp_match(value,
         '^([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])T((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,9})?)(?:Z|([-+](?:[01][0-9]|2[0-3]):[0-5][0-9]))$');
-    day date := make_date(nullif(part[1]::integer, 0), part[2]::integer, 1) + (part[3]::integer - 1);
+    day  date := make_date(nullif(part[1]::integer, 0), part[2]::integer, 1) + (part[3]::integer - 1);
 BEGIN
     RETURN CASE WHEN extract(day FROM day) = part[3]::integer
         THEN (day + part[4]::time - coalesce(part[5], '0:00')::interval) AT TIME ZONE 'UTC' END;
 END $$;
 
 -- Says what is wrong with the header X-Relay-NAME, or returns null. name is in lower case.
+-- It is job.Control's Parse, and schema.go fills in the rules from job.Controls.
 CREATE OR REPLACE FUNCTION control_fault(name text, value text, at timestamptz) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules    CONSTANT jsonb := $rules${{controls}}$rules$;
+    rule     jsonb := coalesce(rules -> name, rules -> '');
+    most     bigint := rule ->> 'max';
+    is_valid boolean;
 BEGIN
-    CASE name
-    WHEN 'delay-ms' THEN
-        IF value !~ '^0*[0-9]{1,11}$' THEN
-            RETURN 'give a whole number of milliseconds';
-        END IF;
-        RETURN CASE WHEN value::bigint > 31622400000 THEN 'give at most 31622400000 milliseconds, which is a year' END;
-    WHEN 'deliver-at' THEN
-        RETURN CASE WHEN (parse_time(value) <= at + interval '8784 hours') IS NOT TRUE
-            THEN 'give an RFC 3339 time, as to_json(now()) #>> ''{}'' writes one, at most a year ahead' END;
-    WHEN 'expires-at' THEN
-        RETURN CASE WHEN (parse_time(value) < '10000-01-01 00:00Z') IS NOT TRUE
-            THEN 'give an RFC 3339 time, as to_json(now()) #>> ''{}'' writes one' END;
-    WHEN 'order-key', 'tenant', 'endpoint', 'event' THEN
-        RETURN CASE WHEN length(convert_to(value, 'UTF8')) NOT BETWEEN 1 AND 256 THEN 'give one value of 1 to 256 bytes' END;
-    WHEN 'on-failure' THEN
-        RETURN CASE WHEN lower(value COLLATE "C") NOT IN ('dlq', 'queue') THEN 'give "dlq" or "queue"' END;
-    WHEN 'idempotency-key', 'request-id', 'attempt' THEN
-        RETURN NULL;
-    ELSE
-        RETURN 'relay has no such header; after X-Relay- it knows '
-            || 'Delay-Ms, Deliver-At, Expires-At, Order-Key, Idempotency-Key, On-Failure, Tenant, Endpoint, Event';
-    END CASE;
+    is_valid := CASE rule ->> 'kind'
+        WHEN 'delay' THEN substring(value COLLATE "C" FROM '^0*([0-9]{1,18})$')::bigint <= most
+        WHEN 'due time' THEN parse_time(value) <= at + most * interval '1 millisecond'
+        WHEN 'deadline' THEN parse_time(value) < '10000-01-01 00:00Z'
+        WHEN 'label' THEN length(convert_to(value, 'UTF8')) BETWEEN 1 AND most
+        WHEN 'choice' THEN rule -> 'choices' ? lower(value COLLATE "C")
+        WHEN 'text' THEN true
+        WHEN 'ignored' THEN true
+    END;
+    RETURN CASE WHEN is_valid IS NOT TRUE THEN rule ->> 'remedy' END;
 END $$;
 
 CREATE OR REPLACE FUNCTION check_headers(headers jsonb, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$

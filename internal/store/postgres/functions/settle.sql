@@ -2,7 +2,7 @@
 
 CREATE TYPE outcome_row AS (
     id text, lease bigint, status text, wait interval, keep interval, dead_at timestamptz, size bigint,
-    callback_at integer, response_at integer,
+    callback_ordinal integer, response_ordinal integer,
     attempt_count bigint, attempts bytea, sealed_attempts bytea, status_code integer, outcome_unknown boolean, had_failure boolean,
     death_cause bytea, folded_error bytea
 );
@@ -13,32 +13,32 @@ BEGIN
     -- The batch's other jobs are locked too, which keeps the order of the locks.
     PERFORM FROM jobs WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))) AND lease = ANY (ARRAY(SELECT lease FROM unnest(batch)))
     ORDER BY id FOR UPDATE;
-    UPDATE jobs j SET status = CASE j.attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END, again = true,
+    UPDATE jobs j SET status = CASE j.attempt_count WHEN 0 THEN 'queued' ELSE 'retrying' END, is_retry = true,
         leased_at = NULL, lease_until = NULL,
         due = CASE WHEN s.wait > '0' THEN now() + s.wait ELSE j.due END, run_at = now() + s.wait
     FROM unnest(batch) s
     WHERE s.status IS NULL AND j.id = ANY (ARRAY[s.id]) AND (j.lease = s.lease AND j.lease_until > now()) IS TRUE;
 END $$;
 
--- Returns the places in the batch, from 1, of the outcomes that it records, now or
+-- Returns the ordinals in the batch of the outcomes that it records, now or
 -- in a call whose answer was lost. An outcome's status is null for a release.
--- lanes has the order keys of the jobs and of the callbacks.
+-- order_digests are those of the jobs and of the callbacks.
 --
 -- The batch is sorted by id, the order of the locks. To keep that order, the join must be
 -- a look-up for each outcome in turn, whatever the statistics say. ANY and IS TRUE see to
 -- that: they leave the planner no other index to use, and no other way to join.
-CREATE FUNCTION settle_jobs(batch outcome_row[], lanes uuid[], callbacks job_row[], kept response_row[], keep_history boolean)
+CREATE FUNCTION settle_jobs(batch outcome_row[], order_digests uuid[], callbacks job_row[], kept response_row[], keep_history boolean)
 RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE
     s        outcome_row;
-    place    integer;
+    ordinal  integer;
     recorded integer[] := '{}';
     skip     boolean[] := array_fill(true, ARRAY[cardinality(callbacks)]);
     finished text[] := '{}';
     keeping  bigint := 0;
 BEGIN
-    IF cardinality(lanes) > 0 THEN
-        PERFORM lock_lanes(lanes);
+    IF cardinality(order_digests) > 0 THEN
+        PERFORM lock_order_keys(order_digests);
     END IF;
     FOREACH s IN ARRAY batch LOOP
         IF s.status IS NULL THEN
@@ -47,14 +47,13 @@ BEGIN
         END IF;
     END LOOP;
 
-    FOR place IN
+    FOR ordinal IN
         UPDATE jobs j SET status = a.status, attempt_count = a.attempt_count, attempts = a.attempts, sealed_attempts = a.sealed_attempts,
             status_code = a.status_code, outcome_unknown = a.outcome_unknown, had_failure = a.had_failure,
             death_cause = a.death_cause, folded_error = a.folded_error,
-            min_version = CASE WHEN a.sealed_attempts IS NULL THEN j.min_version ELSE 2 END,
-            size = coalesce(a.size, j.size), kept_until = now() + a.keep, again = true,
+            size = coalesce(a.size, j.size), kept_until = now() + a.keep, is_retry = true,
             leased_at = NULL, lease_until = NULL, lapsed_attempts = NULL,
-            seq = CASE WHEN a.status IN ('queued', 'retrying') THEN j.seq ELSE nextval('turns') END,
+            seq = CASE WHEN a.status IN ('queued', 'retrying') THEN j.seq ELSE nextval('sequence_numbers') END,
             due = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,
             run_at = CASE WHEN a.status IN ('queued', 'retrying') THEN now() + a.wait END,
             dead_at = CASE a.status WHEN 'dlq' THEN coalesce(a.dead_at, now()) END
@@ -62,18 +61,18 @@ BEGIN
         WHERE a.status IS NOT NULL AND j.id = ANY (ARRAY[a.id]) AND (j.lease = a.lease AND j.lease_until > now()) IS TRUE
         RETURNING a.ordinality
     LOOP
-        s := batch[place];
-        recorded := array_append(recorded, place);
+        s := batch[ordinal];
+        recorded := array_append(recorded, ordinal);
         IF s.keep IS NOT NULL THEN
             keeping := keeping + 1;
         ELSIF s.status = 'delivered' THEN
             finished := array_append(finished, s.id);
         END IF;
-        IF s.callback_at IS NOT NULL THEN
-            skip[s.callback_at] := false;
+        IF s.callback_ordinal IS NOT NULL THEN
+            skip[s.callback_ordinal] := false;
         END IF;
-        IF s.response_at IS NOT NULL THEN
-            PERFORM store_response(kept[s.response_at]);
+        IF s.response_ordinal IS NOT NULL THEN
+            PERFORM store_response(kept[s.response_ordinal]);
         END IF;
     END LOOP;
     -- A job that has the lease but no term was released above, or settled by an earlier call.
@@ -86,6 +85,6 @@ BEGIN
     IF false = ANY (skip) THEN
         PERFORM store_jobs(callbacks, skip);
     END IF;
-    PERFORM tally('kept', keeping), forget(finished, keep_history), advance_lanes(lanes);
+    PERFORM add_to_totals('kept', keeping), forget(finished, keep_history), advance_order_keys(order_digests);
     RETURN recorded;
 END $$;

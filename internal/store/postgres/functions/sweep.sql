@@ -4,13 +4,13 @@
 CREATE FUNCTION excess_history(history_entries bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce(sum(CASE status WHEN 'kept' THEN -count ELSE count END), 0) - history_entries
-    FROM tallies WHERE status IN ('delivered', 'cancelled', 'discarded', 'kept');
+    FROM totals WHERE status IN ('delivered', 'cancelled', 'discarded', 'kept');
 END $$;
 
 -- Says whether any step of sweep has work to do. Nothing else starts a sweep.
 CREATE FUNCTION needs_sweep(history_entries bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM tallies WHERE backend > 0)
+    RETURN EXISTS (SELECT FROM totals WHERE backend > 0)
         OR (SELECT min(route) FROM backlog_changes) IS NOT NULL
         OR excess_history(history_entries) > 0
         OR coalesce(now() >= least(
@@ -30,8 +30,8 @@ BEGIN
     IF ids IS NULL THEN
         RETURN false;
     END IF;
-    UPDATE jobs SET kept_until = NULL, size = 0, seq = nextval('turns') WHERE id = ANY (ids);
-    PERFORM tally('kept', -cardinality(ids)), forget(ids, keep_history);
+    UPDATE jobs SET kept_until = NULL, size = 0, seq = nextval('sequence_numbers') WHERE id = ANY (ids);
+    PERFORM add_to_totals('kept', -cardinality(ids)), forget(ids, keep_history);
     RETURN locked = n OR cardinality(ids) < locked;
 END $$;
 
@@ -53,7 +53,7 @@ BEGIN
     SELECT array_agg(id), array_agg(DISTINCT route) INTO expired, routes
     FROM (SELECT id, route FROM jobs WHERE lease_until <= now() ORDER BY lease_until LIMIT step FOR UPDATE SKIP LOCKED) e;
     IF expired IS NOT NULL THEN
-        PERFORM release(expired);
+        PERFORM expire_leases(expired);
     END IF;
     more := end_kept_jobs(step, history_entries > 0);
 
@@ -69,11 +69,11 @@ BEGIN
     -- The folds come last, because a writer whose row is folded waits for this commit.
     more := fold_backlogs(step) = step OR more OR excess > step OR freed = step OR coalesce(cardinality(expired), 0) = step;
     WITH folded AS (
-        DELETE FROM tallies WHERE ctid = ANY (ARRAY(SELECT ctid FROM tallies WHERE backend > 0 FOR UPDATE SKIP LOCKED))
+        DELETE FROM totals WHERE ctid = ANY (ARRAY(SELECT ctid FROM totals WHERE backend > 0 FOR UPDATE SKIP LOCKED))
         RETURNING *)
-    INSERT INTO tallies AS t
+    INSERT INTO totals AS t
     SELECT 0, route, status, blocked, sum(count), sum(bytes) FROM folded GROUP BY route, status, blocked
-    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = t.count + excluded.count, bytes = t.bytes + excluded.bytes;
+    ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE SET count = t.count + excluded.count, bytes = t.bytes + excluded.bytes;
     -- While a row is skipped, the others can add up to bytes without jobs.
-    DELETE FROM tallies WHERE backend = 0 AND count = 0 AND bytes = 0;
+    DELETE FROM totals WHERE backend = 0 AND count = 0 AND bytes = 0;
 END $$;
