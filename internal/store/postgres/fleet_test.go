@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -270,7 +271,7 @@ func TestANewJobIsAnnouncedToTheOtherRelays(t *testing.T) {
 	n, err := conn.WaitForNotification(t.Context())
 	must(t, err)
 	waitForDue(t, fleet[1], mail)
-	if got := n.Payload[len(n.Payload)-5:]; got != " mail" {
+	if _, partition, _ := strings.Cut(n.Payload, " "); partition != "mail  " { // no endpoint and no tenant
 		t.Fatalf("the notification is %q", n.Payload)
 	}
 }
