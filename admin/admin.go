@@ -5,7 +5,10 @@ package admin
 import (
 	"context"
 	_ "embed" // for the OpenAPI description
+	"errors"
+	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -13,6 +16,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/admin/ui"
+	"relay/internal/api"
 	"relay/internal/httpd"
 	"relay/internal/httpd/auth"
 	"relay/internal/intake"
@@ -47,13 +51,15 @@ type Options struct {
 	// that only a restart applies.
 	Reload  func() (restartNeeded []string, err error)
 	Version string
+	// Unmigrated says that the store is PostgreSQL, and the data folder still has jobs of its own.
+	Unmigrated bool
 }
 
 // Admin handles the admin port's paths, but for those of Health.
 type Admin struct {
 	opts     Options
 	requests history.Requests
-	upkeep   upkeepTasks
+	upkeep   sync.Map // from each running *upkeepTask to its actor
 }
 
 // New returns an Admin. It starts nothing, so there is nothing to close.
@@ -64,28 +70,32 @@ func New(o Options) *Admin {
 
 // Register adds the admin paths to r. It may be called for more than one router.
 func (a *Admin) Register(r *router.Router) {
-	r.GET("/api/v1/requests", a.api(auth.View, budgeted(a.listRequests)))
-	r.POST("/api/v1/requests/cancel", a.api(auth.Operate, budgeted(a.cancelRequests)))
-	r.GET("/api/v1/requests/{id}", a.api(auth.View, a.getRequest))
-	r.POST("/api/v1/requests/{id}/replay", a.api(auth.Operate, a.replayRequest))
-	r.POST("/api/v1/requests/{id}/cancel", a.api(auth.Operate, a.cancelRequest))
+	r.GET("/api/v1/requests", a.admit(auth.View, budgeted(a.listRequests)))
+	r.POST("/api/v1/requests/cancel", a.admit(auth.Operate, a.serveBulk(a.cancelAction())))
+	r.GET("/api/v1/requests/{id}", a.admit(auth.View, a.getRequest))
+	r.POST("/api/v1/requests/{id}/replay", a.admit(auth.Operate, a.replayRequest))
+	r.POST("/api/v1/requests/{id}/cancel", a.admit(auth.Operate, a.cancelRequest))
 
-	r.GET("/api/v1/dlq", a.api(auth.View, budgeted(a.listDead)))
-	r.GET("/api/v1/dlq/summary", a.api(auth.View, budgeted(a.summarizeDead)))
-	r.GET("/api/v1/dlq/export", a.api(auth.View, a.exportDead))
-	r.POST("/api/v1/dlq/replay", a.api(auth.Operate, budgeted(a.replayDead)))
-	r.POST("/api/v1/dlq/discard", a.api(auth.Operate, budgeted(a.discardDead)))
+	r.GET("/api/v1/dlq", a.admit(auth.View, budgeted(a.listDead)))
+	r.GET("/api/v1/dlq/summary", a.admit(auth.View, budgeted(a.summarizeDead)))
+	r.GET("/api/v1/dlq/export", a.admit(auth.View, a.exportDead))
+	r.POST("/api/v1/dlq/replay", a.admit(auth.Operate, a.serveBulk(a.replayAction())))
+	r.POST("/api/v1/dlq/discard", a.admit(auth.Operate, a.serveBulk(a.discardAction())))
 
-	r.GET("/api/v1/routes", a.api(auth.View, a.listRoutes))
-	r.GET("/api/v1/routes/{name}/tenants", a.api(auth.View, budgeted(a.listTenants)))
-	r.POST("/api/v1/routes/{name}/pause", a.api(auth.Operate, a.setPaused(true)))
-	r.POST("/api/v1/routes/{name}/resume", a.api(auth.Operate, a.setPaused(false)))
+	r.GET("/api/v1/routes", a.admit(auth.View, a.listRoutes))
+	r.GET("/api/v1/routes/{name}/tenants", a.admit(auth.View, budgeted(a.listTenants)))
+	r.POST("/api/v1/routes/{name}/pause", a.admit(auth.Operate, a.setPaused(true)))
+	r.POST("/api/v1/routes/{name}/resume", a.admit(auth.Operate, a.setPaused(false)))
 
-	r.GET("/api/v1/stats", a.api(auth.View, a.stats))
-	r.GET("/api/v1/stats/history", a.api(auth.View, budgeted(a.statsHistory)))
-	a.registerUpkeep(r)
-	r.POST("/api/v1/reload", a.api(auth.Maintain, a.reload))
-	r.GET("/api/v1/audit", a.api(auth.ReadAudit, budgeted(a.listAudit)))
+	r.GET("/api/v1/stats", a.admit(auth.View, a.stats))
+	r.GET("/api/v1/stats/history", a.admit(auth.View, budgeted(a.statsHistory)))
+
+	r.POST("/api/v1/erase", a.admit(auth.Operate, a.serveBulk(a.eraseAction())))
+	r.POST("/api/v1/rekey", a.admit(auth.Maintain, a.rekey))
+	r.GET("/api/v1/backup", a.admit(auth.Maintain, a.backup))
+	r.GET("/api/v1/upkeep", a.admit(auth.View, a.listUpkeep))
+	r.POST("/api/v1/reload", a.admit(auth.Maintain, a.reload))
+	r.GET("/api/v1/audit", a.admit(auth.ReadAudit, budgeted(a.listAudit)))
 
 	r.POST("/api/v1/auth/login", a.login)
 	r.POST("/api/v1/auth/logout", a.opts.Guard.Logout)
@@ -114,11 +124,11 @@ type handler func(ctx context.Context, c *fasthttp.RequestCtx) error
 // callerKey is where a request, and its handler's context, hold the *auth.Caller.
 type callerKey struct{}
 
-// callerOf returns whom api admitted. ctx is either of a handler's arguments.
+// callerOf returns whom admit let in. ctx is either of a handler's arguments.
 func callerOf(ctx context.Context) *auth.Caller { return ctx.Value(callerKey{}).(*auth.Caller) }
 
-// api admits to h a caller who has the right, on the path's {route} if it has one.
-func (a *Admin) api(right auth.Right, h handler) fasthttp.RequestHandler {
+// admit passes to h a caller who has the right, on the path's {route} if it has one.
+func (a *Admin) admit(right auth.Right, h handler) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		route, _ := c.UserValue("route").(string)
 		caller := a.opts.Guard.Admit(c, right, route)
@@ -134,8 +144,8 @@ func (a *Admin) api(right auth.Right, h handler) fasthttp.RequestHandler {
 		if err == nil && c.IsGet() { // the reply to a change is small, and must not be refused
 			err = readerOf(c).CountReply()
 		}
-		if err != nil {
-			fail(c, err)
+		if err != nil && !errors.Is(err, errReplied) {
+			httpd.ErrorFor(err).Send(c)
 		}
 		c.Response.Header.Set("Cache-Control", "no-store")
 		c.Response.Header.Set("X-Content-Type-Options", "nosniff")
@@ -176,7 +186,7 @@ func (a *Admin) reload(_ context.Context, c *fasthttp.RequestCtx) error {
 		return refuse(fasthttp.StatusBadRequest, "invalid_config", "the old configuration stays in force: %v", err)
 	}
 	a.audit(c, "reload", "", 0, nil)
-	return reply(c, object{"status": "reloaded", "restart_needed": append([]string{}, restartNeeded...)})
+	return reply(c, api.Reloaded{Status: "reloaded", RestartNeeded: append([]string{}, restartNeeded...)})
 }
 
 // object is a small JSON reply.
@@ -186,4 +196,16 @@ type object map[string]any
 func reply(c *fasthttp.RequestCtx, v any) error {
 	httpd.JSON(c, fasthttp.StatusOK, v)
 	return nil
+}
+
+// errReplied ends a handler whose reply has been written.
+var errReplied = errors.New("already replied")
+
+// refuse returns an error that the caller can put right. Any other is the Store's.
+func refuse(status int, code, format string, args ...any) error {
+	return httpd.NewError(status, code, fmt.Sprintf(format, args...))
+}
+
+func invalid(format string, args ...any) error {
+	return refuse(fasthttp.StatusBadRequest, "invalid_request", format, args...)
 }

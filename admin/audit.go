@@ -27,26 +27,21 @@ func auditEntry(c *fasthttp.RequestCtx, action, route string, count int, selecti
 // person's data are named without their values.
 func describe(s job.Selection) object {
 	shown := object{}
-	put := func(name string, given bool, value any) {
-		if given {
-			shown[name] = value
+	for d := range s.Given() {
+		shown[d.Name] = d.Value(&s.Filter)
+		if d.Sensitive && shown[d.Name] != "" {
+			shown[d.Name] = job.Masked
 		}
 	}
-	put("status", s.Status != "", s.Status)
-	put("status_code", s.StatusCode != nil, s.StatusCode)
-	put("since", !s.Since.IsZero(), s.Since)
-	put("until", !s.Until.IsZero(), s.Until)
-	put("dead_since", !s.DeadSince.IsZero(), s.DeadSince)
-	put("dead_until", !s.DeadUntil.IsZero(), s.DeadUntil)
-	put("endpoint", s.Endpoint != "", s.Endpoint)
-	put("trace_id", s.TraceID != "", s.TraceID)
-	put("had_failure", s.HadFailure || s.NoFailure, s.HadFailure)
-	put("tenant", s.NoTenant, "")
-	put("limit", s.Limit > 0, s.Limit)
-	put("ids", s.IDs != nil, s.IDs[:min(len(s.IDs), maxAuditedIDs)])
-	put("more_ids", len(s.IDs) > maxAuditedIDs, len(s.IDs)-maxAuditedIDs)
-	for name, value := range map[string]string{"q": s.Q, "text": s.Text, "key": s.Key, "tenant": s.Tenant} {
-		put(name, value != "", job.Masked)
+	delete(shown, "route") // the entry has a field for it
+	if s.Limit > 0 {
+		shown["limit"] = s.Limit
+	}
+	if s.IDs != nil {
+		shown["ids"] = s.IDs[:min(len(s.IDs), maxAuditedIDs)]
+	}
+	if more := len(s.IDs) - maxAuditedIDs; more > 0 {
+		shown["more_ids"] = more
 	}
 	return shown
 }

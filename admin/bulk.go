@@ -5,29 +5,23 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
+	"relay/internal/api"
 	"relay/internal/httpd"
 	"relay/internal/job"
 	"relay/internal/store"
 )
 
-// bulk is the body of a bulk replay, discard or cancel.
+// bulk is a call of a bulk action, and its body.
 type bulk struct {
+	call *fasthttp.RequestCtx
 	job.Selection
 	replay         dlq.ReplayOptions
 	all, dryRun    bool
 	includeExpired bool
-}
-
-// read fills b from the request's body by set, and confines it to the caller's routes.
-func (b *bulk) read(c *fasthttp.RequestCtx, set func(name string, value json.RawMessage) error) error {
-	err := readFields(c, bodyAllowance, set)
-	confine(&b.Filter, callerOf(c))
-	return err
 }
 
 // set reads a field that every bulk action takes. Whatever the Store would take for
@@ -48,26 +42,31 @@ func (b *bulk) set(name string, value json.RawMessage) error {
 			return invalid("ids must be a list of one or more ids, each a ULID of 26 letters and digits")
 		}
 		return nil
-	case "had_failure":
-		if err := decodeField(name, value, new(bool), "true or false"); err != nil {
-			return err
-		}
-		return setFilter(&b.Filter, name, string(value))
-	case "status_code":
-		if err := decodeField(name, value, new(int), "a number without quotes, such as 503, or 0 for no response"); err != nil {
-			return err
-		}
-		return setFilter(&b.Filter, name, string(value))
 	}
-	if !slices.Contains(filterNames(), name) {
+	d := job.FilterNamed(name)
+	if d == nil {
 		return invalid("%.40q is not known here; the fields are %s, ids, limit, dry_run and all, and for a replay rate_per_second, headers and include_expired",
-			name, strings.Join(filterNames(), ", "))
+			name, filterNames())
 	}
-	var text string
-	if json.Unmarshal(value, &text) != nil || text == "" {
-		return invalid("%s must be a string that is not empty; for no filter, leave it out", name)
+	text, err := filterText(d, value)
+	if err != nil {
+		return err
 	}
 	return setFilter(&b.Filter, name, text)
+}
+
+// filterText returns a filter's value in JSON as a query would give it.
+func filterText(d *job.FilterDef, value json.RawMessage) (text string, _ error) {
+	switch d.Kind {
+	case job.BoolFilter:
+		return string(value), decodeField(d.Name, value, new(bool), "true or false")
+	case job.CodeFilter:
+		return string(value), decodeField(d.Name, value, new(int), "a number without quotes, such as 503, or 0 for no response")
+	}
+	if json.Unmarshal(value, &text) != nil || text == "" {
+		return "", invalid("%s must be a string that is not empty; for no filter, leave it out", d.Name)
+	}
+	return text, nil
 }
 
 func (b *bulk) setForReplay(name string, value json.RawMessage) error {
@@ -87,76 +86,87 @@ func (b *bulk) setForReplay(name string, value json.RawMessage) error {
 
 // isNarrowed reports whether anything tells some jobs from others. Neither
 // a status nor a limit does.
-func (b *bulk) isNarrowed() bool {
-	return b.IDs != nil || b.Filter != job.Filter{Status: b.Status, Routes: b.Routes}
+func (b *bulk) isNarrowed() bool { return b.IDs != nil || b.Filter != job.Filter{Status: b.Status} }
+
+// bulkAction is what a replay, a discard, a cancel and an erasure differ in.
+type bulkAction struct {
+	name, status string // in the audit, and in the reply
+	deletes      string // what it would delete with no filter, for which it wants "all"
+	set          func(b *bulk, name string, value json.RawMessage) error
+	check        func(context.Context, *bulk) error
+	count, run   bulkStep
 }
 
-// bulkReply is the reply to a bulk call.
-type bulkReply struct {
-	Status         string `json:"status"`
-	Count          int    `json:"count"`
-	OutcomeUnknown *int   `json:"outcome_unknown,omitempty"` // only in a dry run: how many of Count
-	*PassedOver           // only in a replay
-}
+// bulkStep counts or acts. An action that fails before it has begun to change jobs returns no result.
+type bulkStep func(context.Context, *bulk) (*api.BulkResult, error)
 
-func newDryRun() bulkReply { return bulkReply{Status: "dry_run", OutcomeUnknown: new(0)} }
-
-// add counts a job in a dry run.
-func (r *bulkReply) add(outcomeUnknown bool) {
-	r.Count++
-	if outcomeUnknown {
-		*r.OutcomeUnknown++
-	}
-}
-
-// deletion is a bulk action that deletes jobs.
-type deletion struct {
-	name string // in the audit
-	from []job.Status
-	to   job.Status
-	run  func(context.Context, store.Catalog, job.Selection) (int, error)
-}
-
-// drop deletes the selected jobs, or in a dry run only counts them.
-func (a *Admin) drop(ctx context.Context, c *fasthttp.RequestCtx, b *bulk, d deletion) error {
-	if err := a.checkRoute(ctx, b.Route); err != nil {
-		return err
-	}
-	if !b.dryRun {
-		// Millions of jobs take as long as they take, even if the caller leaves.
-		count, err := d.run(context.WithoutCancel(ctx), a.opts.Store, b.Selection)
-		return a.replyBulk(c, b, d.name, bulkReply{Status: string(d.to), Count: count}, err)
-	}
-	entries, err := whileCallerWaits(ctx, c, func(ctx context.Context) ([]store.Entry, error) {
-		return dlq.Select(ctx, a.opts.Store, b.Selection, d.from...)
+// serveBulk is the one path of every bulk action.
+func (a *Admin) serveBulk(action bulkAction) handler {
+	return budgeted(func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		b := &bulk{call: c}
+		if err := readFields(c, bodyAllowance, func(name string, value json.RawMessage) error { return action.set(b, name, value) }); err != nil {
+			return err
+		}
+		if action.deletes != "" && !b.all && !b.isNarrowed() {
+			return invalid(`with no filter and no ids this would %s every %s; if you mean that, send {"all":true}`, action.name, action.deletes)
+		}
+		confine(&b.Filter, callerOf(c))
+		if err := action.check(ctx, b); err != nil {
+			return err
+		}
+		ctx = context.WithoutCancel(ctx) // millions of jobs take as long as they take
+		if b.dryRun {
+			preview, err := b.whileCallerWaits(ctx, action.count)
+			if err != nil {
+				return err
+			}
+			return reply(c, preview)
+		}
+		done, err := action.run(ctx, b)
+		if done == nil {
+			return err
+		}
+		done.Status = action.status
+		return a.replyBulk(b, action.name, done, err)
 	})
-	if err != nil {
-		return err
+}
+
+func (b *bulk) whileCallerWaits(ctx context.Context, count bulkStep) (*api.BulkResult, error) {
+	return whileCallerWaits(ctx, b.call, func(ctx context.Context) (*api.BulkResult, error) { return count(ctx, b) })
+}
+
+func newDryRun(found ...store.Entry) *api.BulkResult {
+	preview := &api.BulkResult{Status: "dry_run", OutcomeUnknown: new(0)}
+	for _, e := range found {
+		addToDryRun(preview, e)
 	}
-	preview := newDryRun()
-	for _, e := range entries {
-		preview.add(e.OutcomeUnknown)
+	return preview
+}
+
+func addToDryRun(preview *api.BulkResult, e store.Entry) {
+	preview.Count++
+	if e.OutcomeUnknown {
+		*preview.OutcomeUnknown++
 	}
-	return reply(c, preview)
 }
 
 // replyBulk records what a bulk action did and replies with it. If the store failed
 // midway, the error's reply holds the number of jobs handled by then.
-func (a *Admin) replyBulk(c *fasthttp.RequestCtx, b *bulk, action string, done bulkReply, err error) error {
+func (a *Admin) replyBulk(b *bulk, action string, done *api.BulkResult, err error) error {
 	selection := describeReplay(b.Selection, b.replay.Edit)
 	if b.includeExpired {
 		selection["include_expired"] = true
 	}
-	a.audit(c, action, b.Route, done.Count, selection)
+	a.audit(b.call, action, b.Route, done.Count, selection)
 	if err == nil {
 		a.opts.Logger.Info("bulk action", "status", done.Status, "count", done.Count, "route", b.Route)
-		return reply(c, done)
+		return reply(b.call, done)
 	}
 	a.opts.Logger.Error("a bulk action stopped midway", "status", done.Status, "count", done.Count, "route", b.Route, "err", err)
-	httpd.FailStore(c, err)
-	code := string(c.Response.Header.Peek("X-Relay-Error"))
+	failure := *httpd.ErrorFor(err)
 	// The store may have made the change that it failed to confirm.
-	message := fmt.Sprintf("%s at least %d jobs, then stopped: %v; repeat the call to finish", done.Status, done.Count, err)
-	httpd.JSON(c, c.Response.StatusCode(), object{"error": object{"code": code, "message": message}, "count": done.Count})
+	failure.Message = fmt.Sprintf("%s at least %d jobs, then stopped: %v; repeat the call to finish", done.Status, done.Count, err)
+	failure.Send(b.call)
+	httpd.JSON(b.call, failure.Status, object{"error": &failure, "count": done.Count})
 	return errReplied
 }

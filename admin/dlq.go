@@ -7,18 +7,11 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/observe/history"
 	"relay/internal/store"
 )
-
-// Group is an item of GET /api/v1/dlq/summary.
-type Group struct {
-	job.Group
-	// NotAttempted sets the jobs that died without an attempt, as by expiring, apart
-	// from those that got no response. Both have the status code 0.
-	NotAttempted bool `json:"not_attempted,omitempty"`
-}
 
 func (a *Admin) listDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 	page := job.Page{Limit: defaultPageSize}
@@ -38,15 +31,15 @@ func (a *Admin) summarizeDead(ctx context.Context, c *fasthttp.RequestCtx) error
 	if err != nil {
 		return err
 	}
-	groups, err := whileCallerWaits(ctx, c, func(ctx context.Context) ([]Group, error) { return a.summarize(ctx, filter) })
+	groups, err := whileCallerWaits(ctx, c, func(ctx context.Context) ([]api.Group, error) { return a.summarize(ctx, filter) })
 	if err != nil {
 		return err
 	}
-	return reply(c, object{"items": groups})
+	return reply(c, api.List[api.Group]{Items: groups})
 }
 
 // summarize returns groups, largest first, that a filter can each pick again.
-func (a *Admin) summarize(ctx context.Context, f job.Filter) ([]Group, error) {
+func (a *Admin) summarize(ctx context.Context, f job.Filter) ([]api.Group, error) {
 	all, err := dlq.Summarize(ctx, a.opts.Store, job.Selection{Filter: f})
 	if err != nil {
 		return nil, err
@@ -66,30 +59,16 @@ func (a *Admin) summarize(ctx context.Context, f job.Filter) ([]Group, error) {
 			unanswered[g.Route] = g
 		}
 	}
-	groups := []Group{}
+	groups := []api.Group{}
 	for _, g := range all {
 		if rest := g.Count - unanswered[g.Route].Count; g.StatusCode == 0 && rest > 0 {
-			groups = append(groups, Group{job.Group{Route: g.Route, Count: rest}, true})
+			groups = append(groups, api.Group{Group: job.Group{Route: g.Route, Count: rest}, NotAttempted: true})
 			g = unanswered[g.Route]
 		}
 		if g.Count > 0 {
-			groups = append(groups, Group{Group: g})
+			groups = append(groups, api.Group{Group: g})
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b Group) int { return b.Count - a.Count })
+	slices.SortStableFunc(groups, func(a, b api.Group) int { return b.Count - a.Count })
 	return groups, nil
-}
-
-func (a *Admin) discardDead(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var b bulk
-	if err := b.read(c, b.set); err != nil {
-		return err
-	}
-	if !b.all && !b.isNarrowed() {
-		return invalid(`with no filter and no ids this would discard every dead job; if you mean that, send {"all":true}`)
-	}
-	if err := narrowToDead(&b.Filter); err != nil {
-		return err
-	}
-	return a.drop(ctx, c, &b, deletion{"discard", []job.Status{job.Dead}, job.Discarded, dlq.Discard})
 }

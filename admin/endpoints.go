@@ -10,6 +10,7 @@ import (
 	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
 
+	"relay/internal/api"
 	"relay/internal/httpd/auth"
 	"relay/internal/job"
 	"relay/internal/upstream/netguard"
@@ -24,21 +25,21 @@ const (
 // RegisterEndpoints adds the calls on customers' endpoints to r. They are on both ports.
 func (a *Admin) RegisterEndpoints(r *router.Router) {
 	const one = "/api/v1/endpoints/{route}/{id}"
-	r.GET("/api/v1/endpoints/{route}", a.api(auth.ReadEndpoints, budgeted(a.onEndpoints(a.listEndpoints))))
+	r.GET("/api/v1/endpoints/{route}", a.admit(auth.ReadEndpoints, budgeted(a.onEndpoints(a.listEndpoints))))
 	r.GET(one, a.endpointAPI(auth.ReadEndpoints, a.getEndpoint))
 	r.GET(one+"/secret", a.endpointAPI(auth.ManageEndpoints, a.getEndpointSecret))
 	r.PUT(one, a.endpointAPI(auth.ManageEndpoints, a.putEndpoint))
 	r.DELETE(one, a.endpointAPI(auth.ManageEndpoints, a.deleteEndpoint))
 	r.POST(one+"/rotate-secret", a.endpointAPI(auth.ManageEndpoints, a.rotateEndpointSecret))
-	r.POST(one+"/disable", a.endpointAPI(auth.ManageEndpoints, a.disableEndpoint))
-	r.POST(one+"/enable", a.endpointAPI(auth.ManageEndpoints, a.enableEndpoint))
+	r.POST(one+"/disable", a.endpointAPI(auth.ManageEndpoints, a.switchEndpoint("disable", a.opts.Endpoints.Disable)))
+	r.POST(one+"/enable", a.endpointAPI(auth.ManageEndpoints, a.switchEndpoint("enable", a.opts.Endpoints.Enable)))
 }
 
 // endpointHandler is a call on a route that has endpoints. id is empty for a list.
 type endpointHandler func(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error
 
 func (a *Admin) endpointAPI(right auth.Right, h endpointHandler) fasthttp.RequestHandler {
-	return a.api(right, a.onEndpoints(h))
+	return a.admit(right, a.onEndpoints(h))
 }
 
 func (a *Admin) onEndpoints(h endpointHandler) handler {
@@ -95,13 +96,15 @@ func (a *Admin) listEndpoints(ctx context.Context, c *fasthttp.RequestCtx, route
 			return nil
 		},
 		"status": func(value string) error {
-			if q.Status = endpoint.Status(strings.ToLower(value)); q.Status != endpoint.Enabled && q.Status != endpoint.Disabled {
+			q.Status = endpoint.Status(strings.ToLower(value))
+			if q.Status != endpoint.Enabled && q.Status != endpoint.Disabled {
 				return invalid("status %.40q must be enabled or disabled", value)
 			}
 			return nil
 		},
 		"sort": func(value string) error {
-			if q.FailingFirst = value == "failing"; !q.FailingFirst && value != "id" {
+			q.FailingFirst = value == "failing"
+			if !q.FailingFirst && value != "id" {
 				return invalid("sort %.40q must be id or failing", value)
 			}
 			return nil
@@ -114,7 +117,7 @@ func (a *Admin) listEndpoints(ctx context.Context, c *fasthttp.RequestCtx, route
 	if err != nil {
 		return err
 	}
-	return reply(c, object{"items": page.Items, "total": page.Total, "next_cursor": page.Next})
+	return reply(c, api.Page[endpoint.View]{Items: page.Items, Total: page.Total, NextCursor: page.Next})
 }
 
 func (a *Admin) getEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
@@ -131,7 +134,7 @@ func (a *Admin) getEndpointSecret(ctx context.Context, c *fasthttp.RequestCtx, r
 		return err
 	}
 	a.auditEndpoint(c, "read_secret", route, id)
-	return reply(c, object{"secret": e.Secret()})
+	return reply(c, api.Secret{Secret: e.Secret()})
 }
 
 func (a *Admin) putEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
@@ -200,25 +203,18 @@ func (a *Admin) rotateEndpointSecret(ctx context.Context, c *fasthttp.RequestCtx
 		return err
 	}
 	a.auditEndpoint(c, "rotate_secret", route, id)
-	return reply(c, object{"secret": secret})
+	return reply(c, api.Secret{Secret: secret})
 }
 
-func (a *Admin) disableEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
-	e, err := a.opts.Endpoints.Disable(ctx, route, id)
-	if err != nil {
-		return err
+func (a *Admin) switchEndpoint(action string, change func(ctx context.Context, route, id string) (*endpoint.Endpoint, error)) endpointHandler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
+		e, err := change(ctx, route, id)
+		if err != nil {
+			return err
+		}
+		a.auditEndpoint(c, action, route, id)
+		return a.replyEndpoint(ctx, c, e, "")
 	}
-	a.auditEndpoint(c, "disable", route, id)
-	return a.replyEndpoint(ctx, c, e, "")
-}
-
-func (a *Admin) enableEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
-	e, err := a.opts.Endpoints.Enable(ctx, route, id)
-	if err != nil {
-		return err
-	}
-	a.auditEndpoint(c, "enable", route, id)
-	return a.replyEndpoint(ctx, c, e, "")
 }
 
 func (a *Admin) deleteEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
@@ -227,7 +223,7 @@ func (a *Admin) deleteEndpoint(ctx context.Context, c *fasthttp.RequestCtx, rout
 		return err
 	}
 	a.auditEndpoint(c, "delete", route, id)
-	return reply(c, object{"status": "deleted", "count": cancelled})
+	return reply(c, api.BulkResult{Status: "deleted", Count: cancelled})
 }
 
 func (a *Admin) auditEndpoint(c *fasthttp.RequestCtx, action, route, id string) {
@@ -240,8 +236,5 @@ func (a *Admin) replyEndpoint(ctx context.Context, c *fasthttp.RequestCtx, e *en
 	if err != nil {
 		return err
 	}
-	return reply(c, struct {
-		endpoint.View
-		Secret string `json:"secret,omitempty"`
-	}{views[0], secret})
+	return reply(c, api.Endpoint{View: views[0], Secret: secret})
 }

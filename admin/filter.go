@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/valyala/fasthttp"
 
@@ -17,72 +15,26 @@ import (
 const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
-	maxFilterBytes  = 1024
 )
 
-func filterNames() []string {
-	return []string{"route", "status", "status_code", "since", "until", "dead_since", "dead_until",
-		"tenant", "endpoint", "key", "trace_id", "had_failure", "q", "text"}
+func filterNames() string {
+	var names []string
+	for _, d := range job.Filters {
+		names = append(names, d.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 // setFilter applies one filter, from a query or from the body of a bulk call.
-func setFilter(f *job.Filter, name, value string) (err error) {
-	if len(value) > maxFilterBytes || !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
-		return invalid("%.40q must be UTF-8 text of at most %d bytes", name, maxFilterBytes)
+func setFilter(f *job.Filter, name, value string) error {
+	d := job.FilterNamed(name)
+	if d == nil {
+		return invalid("%.40q is not known here; the filters are %s", name, filterNames())
 	}
-	switch name {
-	case "route":
-		f.Route = value
-	case "status":
-		if f.Status = job.Status(strings.ToLower(value)); !slices.Contains(job.Statuses(), f.Status) {
-			return invalid("status %.40q is not one of %v", value, job.Statuses())
-		}
-	case "status_code":
-		code, err := strconv.Atoi(value)
-		if err != nil || code != 0 && (code < 100 || code > 999) {
-			return invalid("status_code %.40q must be an HTTP status such as 503, or 0 for no response", value)
-		}
-		f.StatusCode = &code
-	case "since":
-		f.Since, err = parseTime(name, value)
-	case "until":
-		f.Until, err = parseTime(name, value)
-	case "dead_since":
-		f.DeadSince, err = parseTime(name, value)
-	case "dead_until":
-		f.DeadUntil, err = parseTime(name, value)
-	case "tenant":
-		f.Tenant, f.NoTenant = value, value == ""
-	case "endpoint":
-		f.Endpoint = value
-	case "key":
-		f.Key = value
-	case "trace_id":
-		f.TraceID = strings.ToLower(value)
-	case "had_failure":
-		if value != "true" && value != "false" {
-			return invalid("had_failure %.40q must be true or false", value)
-		}
-		f.HadFailure, f.NoFailure = value == "true", value == "false"
-	case "q":
-		f.Q = value
-	case "text":
-		f.Text = value
-	default:
-		return invalid("%.40q is not known here; the filters are %s", name, strings.Join(filterNames(), ", "))
+	if err := d.Set(f, value); err != nil {
+		return invalid("%v", err)
 	}
-	return err
-}
-
-func parseTime(name, value string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339, value)
-	if err != nil {
-		return t, invalid("%s %.40q must be an RFC 3339 time such as 2026-01-02T03:04:05Z (in a URL, write + as %%2B)", name, value)
-	}
-	if t.IsZero() {
-		t = t.Add(time.Nanosecond) // to a Filter the zero time is no bound at all
-	}
-	return t, nil
+	return nil
 }
 
 // options are the parameters of a URL that a call knows, each with what reads its value.
@@ -102,11 +54,17 @@ func pageOptions(p *job.Page) options {
 
 func limitOption(limit *int, most int) func(string) error {
 	return func(value string) (err error) {
-		if *limit, err = strconv.Atoi(value); err != nil || *limit < 1 || *limit > most {
+		*limit, err = strconv.Atoi(value)
+		if err != nil || *limit < 1 || *limit > most {
 			return invalid("limit %.40q must be a whole number from 1 to %d", value, most)
 		}
 		return nil
 	}
+}
+
+// filterOption is for a call that takes only some of the filters.
+func filterOption(f *job.Filter, name string) func(string) error {
+	return func(value string) error { return setFilter(f, name, value) }
 }
 
 // readQuery reads a URL's parameters: the known ones, and into f the filters, unless
@@ -118,8 +76,8 @@ func readQuery(c *fasthttp.RequestCtx, f *job.Filter, known options) (err error)
 	seen := map[string]bool{}
 	for rawName, rawValue := range c.QueryArgs().All() {
 		name, value := string(rawName), string(rawValue)
-		switch {
-		case value == "" && name != "tenant":
+		switch d := job.FilterNamed(name); {
+		case value == "" && (d == nil || !d.TakesEmpty):
 			continue
 		case seen[name]:
 			err = invalid("%.40q is given twice; it takes one value", name)

@@ -11,6 +11,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/valyala/fasthttp"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -29,7 +30,7 @@ func (a *Admin) serveMetrics(c *fasthttp.RequestCtx) {
 	if err == nil { // else absent, because a zero would say that the DLQ is empty
 		writeBacklog(&text, routes)
 	}
-	writeByRoute(&text, "relay_breaker_open", routes, func(r Route) float64 { return oneIf(r.Breaker != "closed") })
+	writeByRoute(&text, "relay_breaker_open", routes, func(r api.Route) float64 { return oneIf(r.Breaker != "closed") })
 	metrics.WriteGaugeUint64(&text, fmt.Sprintf("relay_build_info{version=%q}", a.opts.Version), 1)
 	metrics.WriteProcessMetrics(&text)
 	metrics.WriteFDMetrics(&text)
@@ -38,12 +39,12 @@ func (a *Admin) serveMetrics(c *fasthttp.RequestCtx) {
 	writeWithHelp(c, text.String())
 }
 
-func writeBacklog(w io.Writer, routes []Route) {
-	writeByRoute(w, "relay_jobs_pending", routes, func(r Route) float64 { return float64(r.Pending) })
-	writeByRoute(w, "relay_dlq_jobs", routes, func(r Route) float64 { return float64(r.Dead) })
-	writeByRoute(w, "relay_oldest_pending_age_seconds", routes, func(r Route) float64 { return float64(r.OldestPendingAgeMs) / 1000 })
-	writeByRoute(w, "relay_oldest_due_age_seconds", routes, func(r Route) float64 { return float64(r.OldestDueAgeMs) / 1000 })
-	writeByRoute(w, "relay_route_paused", routes, func(r Route) float64 { return oneIf(r.Paused) })
+func writeBacklog(w io.Writer, routes []api.Route) {
+	writeByRoute(w, "relay_jobs_pending", routes, func(r api.Route) float64 { return float64(r.Pending) })
+	writeByRoute(w, "relay_dlq_jobs", routes, func(r api.Route) float64 { return float64(r.Dead) })
+	writeByRoute(w, "relay_oldest_pending_age_seconds", routes, func(r api.Route) float64 { return float64(r.OldestPendingAgeMs) / 1000 })
+	writeByRoute(w, "relay_oldest_due_age_seconds", routes, func(r api.Route) float64 { return float64(r.OldestDueAgeMs) / 1000 })
+	writeByRoute(w, "relay_route_paused", routes, func(r api.Route) float64 { return oneIf(r.Paused) })
 
 	metrics.WriteMetadataIfNeeded(w, "relay_jobs_waiting", "gauge")
 	reasons := []job.Reason{job.ForBackoff, job.ForBreaker, job.ForDelay, job.ForLimit, job.ForOrder, job.ForPause, job.ForRouteMissing}
@@ -56,7 +57,7 @@ func writeBacklog(w io.Writer, routes []Route) {
 
 // writeByRoute writes a gauge afresh at each scrape, so a route that is removed
 // leaves no series behind.
-func writeByRoute(w io.Writer, name string, routes []Route, value func(Route) float64) {
+func writeByRoute(w io.Writer, name string, routes []api.Route, value func(api.Route) float64) {
 	metrics.WriteMetadataIfNeeded(w, name, "gauge")
 	for _, r := range routes {
 		fmt.Fprintf(w, "%s{route=%q} %.15g\n", name, r.Name, value(r))
@@ -78,7 +79,7 @@ func writeWithHelp(w io.Writer, text string) {
 	for line := range strings.Lines(text) {
 		if family, isHelp := strings.CutPrefix(line, "# HELP "); isHelp {
 			family = strings.TrimSpace(family)
-			help := helpFor(family)
+			help := metricsHelp[family]
 			keep = help != "" || strings.HasPrefix(family, "relay_")
 			line = "# HELP " + family + " " + help + "\n"
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -30,10 +31,13 @@ func (r *replayCall) set(name string, value json.RawMessage) error {
 	case "if_dead_at":
 		var text string
 		err := decodeField(name, value, &text, "the dead_at of the job's record")
-		if err == nil {
-			r.ifDeadAt, err = parseTime(name, text)
+		if err != nil {
+			return err
 		}
-		return err
+		if r.ifDeadAt, err = job.ParseTime(text); err != nil {
+			return invalid("%s %.40q %v", name, text, err)
+		}
+		return nil
 	}
 	return invalid("%.40q is not known here; a replay takes body, headers, resend and if_dead_at", name)
 }
@@ -90,7 +94,7 @@ func (a *Admin) replayOne(ctx context.Context, c *fasthttp.RequestCtx, id job.ID
 	}
 	a.audit(c, "replay", route, 1, describeReplay(only(ctx, id), call.Edit))
 	a.opts.Logger.Info("replayed a dead job", "id", id, "body_edited", call.Body != nil, "headers_edited", len(call.Headers)+len(call.Repeated))
-	return reply(c, object{"status": "requeued", "request_id": id, "attempt_count": 0})
+	return reply(c, api.Replayed{Status: "requeued", ID: id})
 }
 
 // checkReplay says why j cannot be sent again with the edit.
@@ -145,5 +149,5 @@ func (a *Admin) resend(ctx context.Context, c *fasthttp.RequestCtx, id job.ID, e
 	selection["resent_as"] = j.ID
 	a.audit(c, "replay", j.Route, 1, selection)
 	a.opts.Logger.Info("resent a delivered job", "id", id, "new_id", j.ID, "edited", !edit.IsZero())
-	return reply(c, object{"status": "requeued", "request_id": j.ID, "attempt_count": 0, "original_id": id})
+	return reply(c, api.Replayed{Status: "requeued", ID: j.ID, OriginalID: id})
 }

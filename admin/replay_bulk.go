@@ -5,48 +5,32 @@ import (
 	"slices"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"relay/dlq"
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/store"
 )
 
-// PassedOver counts the selected jobs that a bulk replay leaves in the DLQ, each under one cause.
-type PassedOver struct {
-	Refused  int `json:"skipped,omitempty"` // nearly always, because their endpoint has been deleted
-	Disabled int `json:"skipped_disabled"`  // for a disabled endpoint
-	Expired  int `json:"skipped_expired"`
-}
-
-func (a *Admin) replayDead(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var b bulk
-	if err := b.read(c, b.setForReplay); err != nil {
-		return err
-	}
-	if err := narrowToDead(&b.Filter); err != nil {
-		return err
-	}
-	if err := a.checkRoute(ctx, b.Route); err != nil {
-		return err
-	}
-	if err := a.opts.Endpoints.Refresh(ctx); err != nil {
-		return err
-	}
-	ctx = context.WithoutCancel(ctx) // millions of jobs take as long as they take
-	// An edit is checked against every job first, so that a refusal changes none.
-	if b.dryRun || !b.replay.IsZero() {
-		preview, err := whileCallerWaits(ctx, c, func(ctx context.Context) (bulkReply, error) { return a.previewReplay(ctx, &b) })
-		if err != nil {
+func (a *Admin) replayAction() bulkAction {
+	check := func(ctx context.Context, b *bulk) error {
+		if err := a.checkDead(ctx, b); err != nil {
 			return err
 		}
-		if b.dryRun {
-			return reply(c, preview)
+		return a.opts.Endpoints.Refresh(ctx)
+	}
+	return bulkAction{name: "replay", status: "requeued", set: (*bulk).setForReplay, check: check, count: a.previewReplay, run: a.replayDead}
+}
+
+func (a *Admin) replayDead(ctx context.Context, b *bulk) (*api.BulkResult, error) {
+	// An edit is checked against every job first, so that a refusal changes none.
+	if !b.replay.IsZero() {
+		if _, err := b.whileCallerWaits(ctx, a.previewReplay); err != nil {
+			return nil, err
 		}
 	}
-	passed := new(PassedOver)
+	passed := new(api.PassedOver)
 	b.replay.Allow = func(j *job.Job) bool {
-		if a.passesOver(&b, j, passed) {
+		if a.passesOver(b, j, passed) {
 			return false
 		}
 		if a.checkEdit(b.replay.Edit, j) != nil { // it has died since the check
@@ -56,12 +40,12 @@ func (a *Admin) replayDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return true
 	}
 	count, err := dlq.Replay(ctx, a.opts.Store, b.Selection, b.replay)
-	return a.replyBulk(c, &b, "replay", bulkReply{Status: "requeued", Count: count, PassedOver: passed}, err)
+	return &api.BulkResult{Count: count, PassedOver: passed}, err
 }
 
 // passesOver reports whether the replay leaves j in the DLQ, and if so counts it. Expiry
 // is the last cause, so that its count is of the jobs that include_expired would add.
-func (a *Admin) passesOver(b *bulk, j *job.Job, passed *PassedOver) bool {
+func (a *Admin) passesOver(b *bulk, j *job.Job, passed *api.PassedOver) bool {
 	switch e := a.opts.Endpoints.Of(j); {
 	case j.Endpoint != "" && e == nil:
 		passed.Refused++
@@ -77,9 +61,9 @@ func (a *Admin) passesOver(b *bulk, j *job.Job, passed *PassedOver) bool {
 
 // previewReplay counts what a bulk replay would do, or says why its edit is refused.
 // It reads only the jobs that have an endpoint or an edit to check, or have expired.
-func (a *Admin) previewReplay(ctx context.Context, b *bulk) (bulkReply, error) {
+func (a *Admin) previewReplay(ctx context.Context, b *bulk) (*api.BulkResult, error) {
 	preview := newDryRun()
-	preview.PassedOver = new(PassedOver)
+	preview.PassedOver = new(api.PassedOver)
 	expired, err := a.expiredAmong(ctx, b)
 	if err != nil {
 		return preview, err
@@ -103,7 +87,7 @@ func (a *Admin) previewReplay(ctx context.Context, b *bulk) (bulkReply, error) {
 					return 0, err
 				}
 			}
-			preview.add(batch[i].OutcomeUnknown)
+			addToDryRun(preview, batch[i])
 			taken++
 		}
 		return taken, nil

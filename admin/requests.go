@@ -7,22 +7,13 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
+	"relay/internal/api"
 	"relay/internal/httpd/reading"
 	"relay/internal/job"
 )
 
-// Page is the reply to a list of requests.
-type Page struct {
-	Items      []job.Record `json:"items"`
-	Total      int          `json:"total"`
-	NextCursor string       `json:"next_cursor"`
-	// NotSearched says that a search for text took in finished requests, which have
-	// no body or headers left unless their route keeps them.
-	NotSearched bool `json:"not_searched,omitempty"`
-}
-
-func pageOf(l job.Listing) Page {
-	page := Page{Items: append([]job.Record{}, l.Items...), Total: l.Total}
+func pageOf(l job.Listing) api.Page[job.Record] {
+	page := api.Page[job.Record]{Items: append([]job.Record{}, l.Items...), Total: l.Total}
 	if l.More && len(l.Items) > 0 {
 		page.NextCursor = l.Items[len(l.Items)-1].ID.String()
 	}
@@ -84,20 +75,6 @@ func (a *Admin) cancelRequest(ctx context.Context, c *fasthttp.RequestCtx) error
 	a.audit(c, "cancel", record.Route, 1, describe(only(ctx, id)))
 	a.opts.Logger.Info("cancelled a job", "id", id)
 	return reply(c, object{"status": job.Cancelled, "request_id": id})
-}
-
-func (a *Admin) cancelRequests(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var b bulk
-	if err := b.read(c, b.set); err != nil {
-		return err
-	}
-	if !b.all && !b.isNarrowed() {
-		return invalid(`with no filter and no ids this would cancel every waiting job; if you mean that, send {"all":true}`)
-	}
-	if !slices.ContainsFunc(job.WaitingStatuses(), b.AllowsStatus) {
-		return invalid("only queued and retrying jobs can be cancelled; leave out any other status, and dead_since and dead_until")
-	}
-	return a.drop(ctx, c, &b, deletion{"cancel", job.WaitingStatuses(), job.Cancelled, dlq.Cancel})
 }
 
 // findRecord returns a request's record. One of a route that is not the caller's does not exist.

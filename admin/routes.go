@@ -9,32 +9,12 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/routing"
 	"relay/internal/store"
 	"relay/internal/upstream"
 )
-
-// Route is an item of GET /api/v1/routes.
-type Route struct {
-	Name               string             `json:"name"`
-	Mode               string             `json:"mode"` // sync, async, both or missing
-	Origin             string             `json:"origin"`
-	Paused             bool               `json:"paused"`
-	Breaker            string             `json:"breaker"`
-	Pending            int                `json:"pending"`
-	Delivering         int                `json:"delivering"`
-	Waiting            map[job.Reason]int `json:"waiting"` // holds no zeros
-	Dead               int                `json:"dlq"`
-	OldestPendingAgeMs int64              `json:"oldest_pending_age_ms"`
-	OldestDueAgeMs     int64              `json:"oldest_due_age_ms"`
-	Health             string             `json:"health"` // idle, ok, degraded or failing
-	LastError          string             `json:"last_error"`
-	KeepMs             int64              `json:"keep_ms"`
-	Endpoints          bool               `json:"endpoints"`
-	Verify             string             `json:"verify,omitempty"`   // the scheme of a route that takes vendors' webhooks
-	Rejected           map[string]uint64  `json:"rejected,omitempty"` // such webhooks since the start, by reason
-}
 
 func (a *Admin) listRoutes(ctx context.Context, c *fasthttp.RequestCtx) error {
 	stats, err := a.opts.Store.Stats(ctx)
@@ -42,22 +22,22 @@ func (a *Admin) listRoutes(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return err
 	}
 	visible := callerOf(ctx).AdminRoutes
-	return reply(c, object{"items": slices.DeleteFunc(a.describeRoutes(stats), func(r Route) bool { return !visible.Has(r.Name) })})
+	return reply(c, api.List[api.Route]{Items: slices.DeleteFunc(a.describeRoutes(stats), func(r api.Route) bool { return !visible.Has(r.Name) })})
 }
 
 // describeRoutes describes, by name, each route that is configured or in stats.
-func (a *Admin) describeRoutes(stats map[string]store.RouteStats) []Route {
+func (a *Admin) describeRoutes(stats map[string]store.RouteStats) []api.Route {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(stats)), maps.Keys(a.opts.Routes.Config().Routes))
 	slices.Sort(names)
-	routes := []Route{}
+	routes := []api.Route{}
 	for _, name := range slices.Compact(names) {
 		routes = append(routes, describeRoute(name, a.opts.Routes.Route(name), stats[name]))
 	}
 	return routes
 }
 
-func describeRoute(name string, configured *routing.Route, s store.RouteStats) Route {
-	r := Route{
+func describeRoute(name string, configured *routing.Route, s store.RouteStats) api.Route {
+	r := api.Route{
 		Name: name, Mode: "missing", Breaker: "closed", Health: upstream.Idle, Paused: s.Paused,
 		Pending: s.Pending(), Delivering: s.Delivering, Dead: s.Dead,
 		Waiting: map[job.Reason]int{job.ForOrder: s.Blocked, job.ForDelay: s.Delayed, job.ForBackoff: s.BackingOff},
@@ -74,10 +54,8 @@ func describeRoute(name string, configured *routing.Route, s store.RouteStats) R
 			r.Verify, r.Rejected = configured.Verify.Scheme.Name(), configured.Counters.Rejections()
 		}
 	}
-	if reason := holding(configured, s); reason != "" {
+	if reason := waitingFor(configured, s, nil); reason != "" {
 		r.Waiting[reason] = s.Due
-	} else if own := configured.PerTenant; own.Concurrency > 0 || own.Flow.IsOn() || r.Endpoints {
-		r.Waiting[job.ForLimit] = s.Due // the route would take them, so their tenants' limits hold them
 	}
 	maps.DeleteFunc(r.Waiting, func(_ job.Reason, count int) bool { return count == 0 })
 	if r.Pending > 0 {
@@ -96,16 +74,22 @@ func ageMs(t time.Time) int64 {
 	return max(0, time.Since(t).Milliseconds())
 }
 
-// holding says what keeps a route's due jobs from going, if anything does.
-func holding(configured *routing.Route, s store.RouteStats) job.Reason {
+// waitingFor says what keeps a due job from going, if anything does. With no record it
+// answers for all the route's, and takes any limit that a tenant may have to be reached.
+func waitingFor(route *routing.Route, s store.RouteStats, record *job.Record) job.Reason {
 	switch {
-	case configured == nil:
+	case route == nil:
 		return job.ForRouteMissing
 	case s.Paused:
 		return job.ForPause
 	}
-	reason := configured.Gate.State().Holding
-	if reason == "" && s.Delivering >= configured.Concurrency {
+	reason := route.Gate.State().Holding
+	isFull := s.Delivering >= route.Concurrency
+	if reason == "" && !isFull && record != nil {
+		reason = route.Gate.Holding(cmp.Or(record.Endpoint, record.Tenant))
+	}
+	tenantsHaveGates := route.PerTenant.Flow.IsOn() || route.Endpoints != nil
+	if reason == "" && (isFull || route.PerTenant.Concurrency > 0 || record == nil && tenantsHaveGates) {
 		return job.ForLimit
 	}
 	return reason
@@ -122,24 +106,11 @@ func (a *Admin) explain(ctx context.Context, records []job.Record) error {
 		return err
 	}
 	for i, r := range records {
-		if !isDue(r) {
-			continue
-		}
-		route := a.opts.Routes.Route(r.Route)
-		if records[i].WaitingFor = holding(route, stats[r.Route]); records[i].WaitingFor == "" {
-			records[i].WaitingFor = holdingTenant(route, cmp.Or(r.Endpoint, r.Tenant))
+		if isDue(r) {
+			records[i].WaitingFor = waitingFor(a.opts.Routes.Route(r.Route), stats[r.Route], &records[i])
 		}
 	}
 	return nil
-}
-
-// holdingTenant says what keeps a tenant's or an endpoint's due jobs from going, when their route does not.
-func holdingTenant(route *routing.Route, name string) job.Reason {
-	reason := route.Gate.Holding(name)
-	if reason == "" && route.PerTenant.Concurrency > 0 {
-		return job.ForLimit
-	}
-	return reason
 }
 
 // checkRoute refuses a name that is not one of the caller's routes, or is neither

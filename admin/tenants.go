@@ -6,15 +6,9 @@ import (
 	"slices"
 
 	"github.com/valyala/fasthttp"
-)
 
-// Tenant is an item of GET /api/v1/routes/NAME/tenants.
-type Tenant struct {
-	Name       string `json:"tenant"`
-	Pending    int    `json:"pending"` // includes Delivering
-	Delivering int    `json:"delivering"`
-	Dead       int    `json:"dlq"`
-}
+	"relay/internal/api"
+)
 
 func (a *Admin) listTenants(ctx context.Context, c *fasthttp.RequestCtx) error {
 	limit := defaultPageSize
@@ -30,16 +24,20 @@ func (a *Admin) listTenants(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return err
 	}
 	// A tenant has a backlog for each of its endpoints.
-	tenants, indexOf := []Tenant{}, map[string]int{}
+	tenants, indexOf := []api.Tenant{}, map[string]int{}
 	for _, b := range backlogs {
 		i, seen := indexOf[b.Tenant]
 		if !seen {
-			i, indexOf[b.Tenant], tenants = len(tenants), len(tenants), append(tenants, Tenant{Name: b.Tenant})
+			i = len(tenants)
+			indexOf[b.Tenant] = i
+			tenants = append(tenants, api.Tenant{Name: b.Tenant})
 		}
 		tenants[i].Pending += b.Pending
 		tenants[i].Delivering += b.Delivering
 		tenants[i].Dead += b.Dead
 	}
-	slices.SortFunc(tenants, func(a, b Tenant) int { return cmp.Or(b.Pending-a.Pending, b.Dead-a.Dead, cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(tenants, func(a, b api.Tenant) int {
+		return cmp.Or(b.Pending-a.Pending, b.Dead-a.Dead, cmp.Compare(a.Name, b.Name))
+	})
 	return reply(c, object{"items": tenants[:min(limit, len(tenants))], "total": len(tenants)})
 }

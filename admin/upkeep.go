@@ -5,68 +5,50 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
-	"sync"
+	"sync/atomic"
 
-	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
 
 	"relay/dlq"
-	"relay/internal/httpd/auth"
+	"relay/internal/api"
 	"relay/internal/store"
 )
 
-// registerUpkeep adds the calls that rewrite or copy all that relay stores.
-func (a *Admin) registerUpkeep(r *router.Router) {
-	r.POST("/api/v1/erase", a.api(auth.Operate, budgeted(a.erase)))
-	r.POST("/api/v1/rekey", a.api(auth.Maintain, a.rekey))
-	r.GET("/api/v1/backup", a.api(auth.Maintain, a.backup))
-	r.GET("/api/v1/upkeep", a.api(auth.View, a.listUpkeep))
+func (a *Admin) eraseAction() bulkAction {
+	return bulkAction{
+		name: "erase", status: "erased", deletes: "request", set: (*bulk).set, run: a.erase,
+		// A route that has left the configuration may still be in the request log.
+		check: func(context.Context, *bulk) error { return nil },
+		count: func(ctx context.Context, b *bulk) (*api.BulkResult, error) {
+			entries, err := a.eraser().Select(ctx, b.Selection)
+			return newDryRun(entries...), err
+		},
+	}
 }
 
-func (a *Admin) erase(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var b bulk
-	if err := b.read(c, b.set); err != nil {
-		return err
-	}
-	if !b.all && !b.isNarrowed() {
-		return invalid(`with no filter and no ids this would erase every request; if you mean that, send {"all":true}`)
-	}
-	task := a.upkeep.begin(c, "erase")
-	defer task.end()
+func (a *Admin) eraser() dlq.Eraser { return dlq.Eraser{Store: a.opts.Store, Log: a.opts.History} }
 
-	// The route is not checked: one that has left the configuration may still be in the request log.
-	eraser := dlq.Eraser{Store: a.opts.Store, Log: a.opts.History}
+func (a *Admin) erase(ctx context.Context, b *bulk) (*api.BulkResult, error) {
+	task := a.beginUpkeep(b.call, "erase")
+	defer a.upkeep.Delete(task)
 	task.stage("finding the requests")
-	if !b.dryRun && b.Limit == 0 {
+	if b.Limit == 0 {
 		a.opts.History.EraseCalls(b.Selection)
 	}
-	ctx = context.WithoutCancel(ctx) // millions of requests take as long as they take
-	entries, err := whileCallerWaits(ctx, c, func(ctx context.Context) ([]store.Entry, error) { return eraser.Select(ctx, b.Selection) })
+	entries, err := whileCallerWaits(ctx, b.call, func(ctx context.Context) ([]store.Entry, error) { return a.eraser().Select(ctx, b.Selection) })
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if b.dryRun {
-		preview := newDryRun()
-		for _, e := range entries {
-			preview.add(e.OutcomeUnknown)
-		}
-		return reply(c, preview)
-	}
-
-	count, err := eraser.Erase(ctx, b.Selection, entries, task.stage("removing the requests and their callbacks"))
+	count, err := a.eraser().Erase(ctx, b.Selection, entries, task.stage("removing the requests and their callbacks"))
 	// Even with nothing to remove the logs are rewritten, so that a repeat completes an interrupted call.
 	if err == nil {
 		err = a.scrub(ctx, task)
-	}
-	if err := a.replyBulk(c, &b, "erase", bulkReply{Status: "erased", Count: count}, err); err != nil {
-		return err
 	}
 	notCovered := a.notCovered(a.hasEndpoints())
 	if b.Text != "" && b.ResponseRoutes != b.Routes {
 		notCovered = append(notCovered, "kept responses that this key may not read")
 	}
-	return reply(c, object{"status": "erased", "count": count, "not_covered": notCovered})
+	return &api.BulkResult{Count: count, NotCovered: notCovered}, err
 }
 
 // scrub rewrites the store first, since on a full disk that is what makes room.
@@ -90,28 +72,31 @@ func (a *Admin) hasEndpoints() bool {
 	return false
 }
 
-// notCovered names the places that may still hold what was erased, or hold it as it was before a rekeying.
-func (a *Admin) notCovered(endpoints bool) (places []string) {
+// notCovered names what may still hold what was erased, or hold it as it was before a rekeying.
+func (a *Admin) notCovered(endpoints bool) (copies []string) {
 	cfg := a.opts.Routes.Config()
 	if damaged, _ := fs.Glob(os.DirFS(cfg.Storage.Dir), "*/damaged/*"); len(damaged) > 0 {
-		places = append(places, "damaged/")
+		copies = append(copies, "damaged/")
 	}
-	places = append(places, "backups")
+	if a.opts.Unmigrated {
+		copies = append(copies, "the data folder's jobs, which await relay migrate")
+	}
+	copies = append(copies, "backups")
 	if endpoints {
-		places = append(places, "endpoints")
+		copies = append(copies, "endpoints")
 	}
 	if cfg.Storage.PostgresURL != "" {
-		places = append(places, "PostgreSQL's own files", "other relays' request logs")
+		copies = append(copies, "PostgreSQL's own files", "other relays' request logs")
 	}
-	return places
+	return copies
 }
 
 func (a *Admin) rekey(ctx context.Context, c *fasthttp.RequestCtx) error {
 	if len(a.opts.Routes.Config().Storage.EncryptionKeys) == 0 {
 		return refuse(fasthttp.StatusConflict, "no_encryption_key", "there is no key to encrypt with; set storage.encryption_keys, restart relay, and then rekey")
 	}
-	task := a.upkeep.begin(c, "rekey")
-	defer task.end()
+	task := a.beginUpkeep(c, "rekey")
+	defer a.upkeep.Delete(task)
 	a.audit(c, "rekey", "", 0, nil)
 	ctx = context.WithoutCancel(ctx)
 	if err := a.opts.History.Rewrite(ctx, task.stage("rewriting the request log")); err != nil {
@@ -120,7 +105,7 @@ func (a *Admin) rekey(ctx context.Context, c *fasthttp.RequestCtx) error {
 	if err := a.opts.Store.Rekey(ctx, task.stage("rewriting the jobs")); err != nil {
 		return err
 	}
-	return reply(c, object{"status": "rekeyed", "not_covered": a.notCovered(false)})
+	return reply(c, api.Rekeyed{Status: "rekeyed", NotCovered: a.notCovered(false)})
 }
 
 // listUpkeep shows how far the caller's erasures and rekeyings have got.
@@ -128,62 +113,31 @@ func (a *Admin) listUpkeep(_ context.Context, c *fasthttp.RequestCtx) error {
 	if err := readQuery(c, nil, options{}); err != nil {
 		return err
 	}
-	return reply(c, object{"items": a.upkeep.of(callerOf(c).Actor)})
-}
-
-// Progress is an item of GET /api/v1/upkeep.
-type Progress struct {
-	Action string `json:"action"`
-	Stage  string `json:"stage"`
-	Done   int64  `json:"done"`
-	Total  int64  `json:"total"` // 0 if it is not known
-}
-
-// upkeepTasks lists the long calls that are running.
-type upkeepTasks struct {
-	mu      sync.Mutex // guards running, and each task's progress
-	running []*upkeepTask
-}
-
-type upkeepTask struct {
-	all      *upkeepTasks
-	actor    string
-	progress Progress
-}
-
-func (u *upkeepTasks) begin(c *fasthttp.RequestCtx, action string) *upkeepTask {
-	t := &upkeepTask{all: u, actor: callerOf(c).Actor, progress: Progress{Action: action}}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.running = append(u.running, t)
-	return t
-}
-
-func (u *upkeepTasks) of(actor string) []Progress {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	items := []Progress{}
-	for _, t := range u.running {
-		if t.actor == actor {
-			items = append(items, t.progress)
+	items := []api.Progress{}
+	for task, actor := range a.upkeep.Range {
+		if actor == callerOf(c).Actor {
+			items = append(items, *task.(*upkeepTask).Load())
 		}
 	}
-	return items
+	return reply(c, api.List[api.Progress]{Items: items})
+}
+
+// upkeepTask is the progress of a long call.
+type upkeepTask struct{ atomic.Pointer[api.Progress] }
+
+// beginUpkeep lists a task in a.upkeep, from which the caller must delete it.
+func (a *Admin) beginUpkeep(c *fasthttp.RequestCtx, action string) *upkeepTask {
+	task := new(upkeepTask)
+	task.Store(&api.Progress{Action: action})
+	a.upkeep.Store(task, callerOf(c).Actor)
+	return task
 }
 
 // stage starts the task's next stage, and returns what takes its progress.
 func (t *upkeepTask) stage(name string) store.Report {
 	report := func(done, total int64) {
-		t.all.mu.Lock()
-		defer t.all.mu.Unlock()
-		t.progress.Stage, t.progress.Done, t.progress.Total = name, done, total
+		t.Store(&api.Progress{Action: t.Load().Action, Stage: name, Done: done, Total: total})
 	}
 	report(0, 0)
 	return report
-}
-
-func (t *upkeepTask) end() {
-	t.all.mu.Lock()
-	defer t.all.mu.Unlock()
-	t.all.running = slices.DeleteFunc(t.all.running, func(other *upkeepTask) bool { return other == t })
 }

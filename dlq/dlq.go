@@ -15,21 +15,21 @@ import (
 )
 
 // Summarize groups the selected dead jobs by route and status code, largest group first.
-func Summarize(ctx context.Context, c store.Catalog, s job.Selection) ([]job.Group, error) {
-	groups, places := []job.Group{}, map[job.Group]int{}
+func Summarize(ctx context.Context, c store.Catalog, s job.Selection) (_ []job.Group, err error) {
+	byCause := map[job.Group]*job.Group{}
 	count := func(e store.Entry) {
 		cause := job.Group{Route: e.Route, StatusCode: int(e.StatusCode)}
-		i, seen := places[cause]
-		if !seen {
-			i, places[cause], groups = len(groups), len(groups), append(groups, cause)
+		g := byCause[cause]
+		if g == nil {
+			g = new(cause)
+			byCause[cause] = g
 		}
-		groups[i].Count++
+		g.Count++
 		if e.OutcomeUnknown {
-			groups[i].OutcomeUnknown++
+			g.OutcomeUnknown++
 		}
 	}
 	s.Status = job.Dead
-	var err error
 	if s.IDs == nil && s.Limit == 0 {
 		err = c.Scan(ctx, s, count)
 	} else {
@@ -39,6 +39,10 @@ func Summarize(ctx context.Context, c store.Catalog, s job.Selection) ([]job.Gro
 			count(e)
 		}
 	}
+	var groups []job.Group
+	for _, g := range byCause {
+		groups = append(groups, *g)
+	}
 	slices.SortFunc(groups, func(a, b job.Group) int {
 		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Route, b.Route), a.StatusCode-b.StatusCode)
 	})
@@ -47,7 +51,7 @@ func Summarize(ctx context.Context, c store.Catalog, s job.Selection) ([]job.Gro
 
 // Export yields each selected dead job, oldest first.
 func Export(ctx context.Context, c store.Catalog, s job.Selection, yield func(*store.Stored) error) error {
-	_, err := InBatches(ctx, c, s, []job.Status{job.Dead}, func(batch []store.Entry) (int, error) {
+	_, err := onDead(ctx, c, s, func(batch []store.Entry) (int, error) {
 		jobs, err := c.Load(ctx, batch)
 		for i := 0; err == nil && i < len(jobs); i++ {
 			err = yield(jobs[i])
@@ -59,7 +63,7 @@ func Export(ctx context.Context, c store.Catalog, s job.Selection, yield func(*s
 
 // Discard deletes the selected dead jobs, and counts them.
 func Discard(ctx context.Context, c store.Catalog, s job.Selection) (int, error) {
-	return InBatches(ctx, c, s, []job.Status{job.Dead}, func(batch []store.Entry) (int, error) {
+	return onDead(ctx, c, s, func(batch []store.Entry) (int, error) {
 		return c.Drop(ctx, batch, job.Discarded)
 	})
 }

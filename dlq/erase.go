@@ -87,11 +87,7 @@ func (e Eraser) Erase(ctx context.Context, s job.Selection, entries []store.Entr
 // says of it. That tells nothing if it asks about what may have changed since, such
 // as a status, or for only the oldest.
 func subjects(s job.Selection, selected []job.ID) func(*job.Job) bool {
-	lasting := job.Filter{
-		Route: s.Route, Routes: s.Routes, ResponseRoutes: s.ResponseRoutes, Since: s.Since, Until: s.Until,
-		Tenant: s.Tenant, Endpoint: s.Endpoint, Key: s.Key, TraceID: s.TraceID, Text: s.Text,
-	}
-	tells, wanted := s.Filter == lasting && s.Limit == 0, setOf(s.IDs)
+	tells, wanted := s.IsLasting() && s.Limit == 0, setOf(s.IDs)
 	return func(j *job.Job) bool {
 		subject := j.Reported()
 		if subject == nil {

@@ -64,7 +64,7 @@ func (o *ReplayOptions) firstAllowed(jobs []*store.Stored, most int) (allowed []
 	return allowed
 }
 
-// UpToLimit is InBatches on dead jobs, for an action that passes over some. act counts those
+// UpToLimit is onDead for an action that passes over some. act counts those
 // that it takes, at most most, and only they count toward the limit. Otherwise jobs that
 // stay would fill the limit of every later call.
 func UpToLimit(ctx context.Context, c store.Catalog, s job.Selection, act func(batch []store.Entry, most int) (int, error)) (done int, _ error) {

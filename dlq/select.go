@@ -60,10 +60,10 @@ func (c *collector) oldest(limit int) []store.Entry {
 	return entries
 }
 
-// InBatches hands act the jobs that Select finds now, a batch at a time, and sums
+// onDead hands act the dead jobs that are selected now, a batch at a time, and sums
 // what it returns. With an error, the sum says how far it got.
-func InBatches(ctx context.Context, c store.Catalog, s job.Selection, statuses []job.Status, act action) (int, error) {
-	entries, err := Select(ctx, c, s, statuses...)
+func onDead(ctx context.Context, c store.Catalog, s job.Selection, act action) (int, error) {
+	entries, err := Select(ctx, c, s, job.Dead)
 	if err != nil {
 		return 0, err
 	}

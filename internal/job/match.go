@@ -3,39 +3,69 @@ package job
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"relay/internal/job/phrase"
 )
 
+// Facts is what an index knows of a request without reading it.
+type Facts struct {
+	ID         ID
+	Route      string
+	Status     Status
+	StatusCode int
+	DeadAtMs   int64 // Unix milliseconds
+}
+
+// AllowsStatus reports whether the filter can pick a request of this status.
+func (f *Filter) AllowsStatus(s Status) bool {
+	if s != Dead && (!f.DeadSince.IsZero() || !f.DeadUntil.IsZero()) {
+		return false
+	}
+	return f.Status == "" || f.Status == s || f.Status == Failed && s == Dead
+}
+
+// Allows applies the part of the filter that Facts can answer. It is written out, and no
+// loop over Filters, since a scan calls it for millions of entries with a lock held.
+func (f *Filter) Allows(r Facts) bool {
+	return (f.Route == "" || f.Route == r.Route) && f.Routes.Has(r.Route) &&
+		(f.StatusCode == nil || *f.StatusCode == r.StatusCode) &&
+		f.AllowsStatus(r.Status) &&
+		within(r.ID.UnixMilli(), f.Since, f.Until) &&
+		within(r.DeadAtMs, f.DeadSince, f.DeadUntil)
+}
+
+func within(ms int64, since, until time.Time) bool {
+	return (since.IsZero() || ms >= since.UnixMilli()) && (until.IsZero() || ms < until.UnixMilli())
+}
+
 // NeedsJob reports whether the filter asks for more than Allows can answer.
 func (f *Filter) NeedsJob() bool {
-	return f.Tenant != "" || f.NoTenant || f.Endpoint != "" || f.Key != "" || f.TraceID != "" ||
-		f.StatusCode != nil && *f.StatusCode == 0 || f.HadFailure || f.NoFailure || !f.ExpiredBy.IsZero() || f.Q != "" || f.Text != ""
+	return f.asksNoResponse() || !f.ExpiredBy.IsZero() ||
+		slices.ContainsFunc(Filters, func(d *FilterDef) bool { return !d.Indexed && d.isGiven(f) })
 }
+
+// asksNoResponse is for the status code 0, which an index also gives a job that has had no attempt.
+func (f *Filter) asksNoResponse() bool { return f.StatusCode != nil && *f.StatusCode == 0 }
 
 // Matches applies the part of the filter that Allows leaves out. A job that does not
 // match may still be picked for its stored response: see SearchesResponseOf.
-func (f *Filter) Matches(j *Job) bool {
-	return f.matchesBesidesText(j) && (f.Text == "" || j.mentions(phrase.New(f.Text)))
-}
+func (f *Filter) Matches(j *Job) bool { return f.matchesExcept("", j) }
 
-func (f *Filter) matchesBesidesText(j *Job) bool {
-	return (f.Tenant == "" || f.Tenant == j.Tenant) &&
-		(!f.NoTenant || j.Tenant == "") &&
-		(f.Endpoint == "" || f.Endpoint == j.Endpoint) &&
-		(f.Key == "" || f.Key == j.Key) &&
-		(f.TraceID == "" || f.TraceID == j.TraceID) &&
-		(f.StatusCode == nil || *f.StatusCode != 0 || len(j.Attempts) > 0) && // "no response" takes an attempt
-		(!f.HadFailure || j.HadFailure()) &&
-		(!f.NoFailure || !j.HadFailure()) &&
-		(f.ExpiredBy.IsZero() || j.HasExpired(f.ExpiredBy)) &&
-		(f.Q == "" || j.summaryMentions(strings.ToLower(f.Q)))
+func (f *Filter) matchesExcept(name string, j *Job) bool {
+	for _, d := range Filters {
+		if !d.Indexed && d.isGiven(f) && d.Name != name && !d.match(f, j) {
+			return false
+		}
+	}
+	return (!f.asksNoResponse() || len(j.Attempts) > 0) && (f.ExpiredBy.IsZero() || j.HasExpired(f.ExpiredBy))
 }
 
 // SearchesResponseOf reports whether the filter picks j if j's stored response holds its Text.
 func (f *Filter) SearchesResponseOf(j *Job) bool {
-	return f.Text != "" && f.ResponseRoutes.Has(j.Route) && f.matchesBesidesText(j)
+	return f.Text != "" && f.ResponseRoutes.Has(j.Route) && f.matchesExcept("text", j)
 }
 
 // MatchesResponse reports whether a stored response holds the filter's Text.
@@ -59,7 +89,8 @@ func (j *Job) summaryMentions(text string) bool {
 
 // mentions looks in all that the job's record shows. It masks before it decodes, so that
 // a secret is searched in no encoding: a search could guess it piece by piece.
-func (j *Job) mentions(p phrase.Phrase) bool {
+func (j *Job) mentions(text string) bool {
+	p := phrase.New(text)
 	if p.InAny(j.ID.String(), MaskPath(j.Path), j.DeathCause, j.Key, j.OrderKey, j.TraceID, j.Tenant, j.Endpoint, j.Event) {
 		return true
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/observe/audit"
 )
 
@@ -16,13 +17,8 @@ func newAuditCommand() *cobra.Command {
 		Example: "  relay audit --limit 20",
 		Args:    cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-			var p page[audit.Entry]
-			raw, err := c.get(cmd.Context(), "/api/v1/audit"+query(cmd), &p)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) {
-				p.print(w, []any{"TIME", "ACTOR", "FROM", "ACTION", "ROUTE", "COUNT", "SELECTED"}, func(e audit.Entry) []any {
+			return report(cmd, c, api.Get("/api/v1/audit"+query(cmd)), func(w io.Writer, p api.Page[audit.Entry]) {
+				printPage(w, p, []any{"TIME", "ACTOR", "FROM", "ACTION", "ROUTE", "COUNT", "SELECTED"}, func(e audit.Entry) []any {
 					var selected []byte
 					if e.Selection != nil {
 						selected, _ = json.Marshal(e.Selection) // it came as JSON

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -33,7 +34,7 @@ owner can read it, and relay needs admin.allow_backup = true.`,
 			var size byteCount
 			download := func(w io.Writer) error {
 				defer startProgress(cmd, func() string { return fmt.Sprintf("Saved %d MB", size.Load()/1e6) })()
-				resp, err := c.open(ctx, request{method: http.MethodGet, path: "/api/v1/backup"})
+				resp, err := c.Open(ctx, api.Get("/api/v1/backup"))
 				if err != nil {
 					return err
 				}

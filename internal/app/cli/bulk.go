@@ -2,19 +2,20 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"relay/admin"
+	"relay/internal/api"
+	"relay/internal/job"
 )
 
 // bulkAction is what replay-all, discard-all, cancel-all and erase have in common.
@@ -23,7 +24,7 @@ type bulkAction struct {
 	verb, doing, status string // such as discard, Discarding and discarded
 	jobs                jobSet
 	risk                string // what an unknown outcome means for this action
-	done                func(bulkReply) string
+	done                func(api.BulkResult) string
 	// evenForNone says that the call has work to do even if it picks no job: an
 	// erasure completes one that was interrupted.
 	evenForNone bool
@@ -32,25 +33,21 @@ type bulkAction struct {
 // jobSet is the jobs that a bulk action chooses from.
 type jobSet struct {
 	noun  string
-	until string                // the filter that leaves out the jobs which join the set after a time
-	size  func(admin.Route) int // nil if the routes do not count the set
+	until string              // the filter that leaves out the jobs which join the set after a time
+	size  func(api.Route) int // nil if the routes do not count the set
 }
 
 var (
-	deadJobs    = jobSet{"dead job", "dead_until", func(r admin.Route) int { return r.Dead }}
-	waitingJobs = jobSet{"waiting job", "until", func(r admin.Route) int { return r.Pending - r.Delivering }}
+	deadJobs    = jobSet{"dead job", "dead_until", func(r api.Route) int { return r.Dead }}
+	waitingJobs = jobSet{"waiting job", "until", func(r api.Route) int { return r.Pending - r.Delivering }}
 	allRequests = jobSet{"request", "until", nil}
 )
 
-type bulkReply struct {
-	Count            int      `json:"count"`
-	OutcomeUnknown   int      `json:"outcome_unknown"`
-	NotCovered       []string `json:"not_covered"` // by an erasure
-	admin.PassedOver          // by a replay
-}
-
 // passedOver has a line for each cause for which a replay leaves jobs in the DLQ.
-func (r bulkReply) passedOver() (lines []string) {
+func passedOver(r *api.PassedOver) (lines []string) {
+	if r == nil {
+		return nil
+	}
 	for _, cause := range []struct {
 		count int
 		text  string
@@ -77,7 +74,7 @@ func addBulkFlags(cmd *cobra.Command) {
 }
 
 func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) {
-	var confirmed bulkReply
+	var confirmed api.BulkResult
 	switch {
 	case flagIsOn(cmd, "dry-run"):
 		raw, found, err := a.count(cmd, c, body)
@@ -105,7 +102,7 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) 
 		}
 	}
 
-	var reply bulkReply
+	var reply api.BulkResult
 	raw, err := c.postWithProgress(cmd, a.path, body, &reply, func(ctx context.Context) string { return a.progress(ctx, c) })
 	if err != nil {
 		return err
@@ -121,27 +118,28 @@ func (a bulkAction) run(cmd *cobra.Command, c *client, body object) (err error) 
 // flight and the callbacks that have outlived their jobs, which no count includes.
 func (a bulkAction) reachesUncounted(body object) bool {
 	for field := range body {
-		if !slices.Contains([]string{"all", "ids", "route", "tenant", "endpoint", "key", "trace_id", "text", "since", "until"}, field) {
+		if d := job.FilterNamed(field); field != "all" && field != "ids" && (d == nil || !d.Lasting) {
 			return false
 		}
 	}
 	return a.evenForNone
 }
 
-func (a bulkAction) count(cmd *cobra.Command, c *client, body object) (raw json.RawMessage, found bulkReply, err error) {
+func (a bulkAction) count(cmd *cobra.Command, c *client, body object) (raw json.RawMessage, found api.BulkResult, err error) {
 	body = maps.Clone(body)
 	body["dry_run"] = true
 	defer startProgress(cmd, func() string { return "Counting" })()
-	raw, err = c.post(cmd.Context(), a.path, body, &found)
+	raw, err = c.Call(cmd.Context(), api.Post(a.path, body), &found)
 	return raw, found, err
 }
 
-func (a bulkAction) describe(found bulkReply) string {
-	text := fmt.Sprintf("This would %s %s, %d with an unknown outcome.\n", a.verb, counted(found.Count, a.jobs.noun), found.OutcomeUnknown)
-	if found.OutcomeUnknown > 0 {
+func (a bulkAction) describe(found api.BulkResult) string {
+	unknown := *cmp.Or(found.OutcomeUnknown, new(0))
+	text := fmt.Sprintf("This would %s %s, %d with an unknown outcome.\n", a.verb, counted(found.Count, a.jobs.noun), unknown)
+	if unknown > 0 {
 		text += fmt.Sprintf("That means an attempt was sent and got no response, so %s.\n", a.risk)
 	}
-	for _, line := range found.passedOver() {
+	for _, line := range passedOver(found.PassedOver) {
 		text += line + "\n"
 	}
 	return text
@@ -149,10 +147,10 @@ func (a bulkAction) describe(found bulkReply) string {
 
 // confirm counts the jobs, asks if there are any, and returns the counts. It narrows
 // body to the present, so that a yes does not cover the jobs that come meanwhile.
-func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (bulkReply, error) {
-	var stats struct{ Time time.Time }
-	if _, err := c.get(cmd.Context(), "/api/v1/stats", &stats); err != nil {
-		return bulkReply{}, err
+func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (api.BulkResult, error) {
+	stats, err := c.Stats(cmd.Context())
+	if err != nil {
+		return api.BulkResult{}, err
 	}
 	if given, err := time.Parse(time.RFC3339, fmt.Sprint(body[a.jobs.until])); err != nil || given.After(stats.Time) {
 		body[a.jobs.until] = stats.Time // the server's clock, not this machine's
@@ -161,9 +159,10 @@ func (a bulkAction) confirm(cmd *cobra.Command, c *client, body object) (bulkRep
 	if err != nil || found.Count == 0 && !a.reachesUncounted(body) {
 		return found, err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%sGo ahead on %s? [y/N] ", a.describe(found), printable(c.server))
+	fmt.Fprintf(cmd.ErrOrStderr(), "%sGo ahead on %s? [y/N] ", a.describe(found), printable(c.Server))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // the end of input is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return found, errors.New("not confirmed; nothing has changed")
 	}
 	return found, nil
@@ -174,7 +173,7 @@ func (a bulkAction) progress(ctx context.Context, c *client) string {
 	if a.jobs.size == nil {
 		return a.doing + c.upkeepProgress(ctx, a.verb)
 	}
-	routes, err := c.routes(ctx)
+	routes, err := c.Routes(ctx)
 	if err != nil {
 		return a.doing
 	}

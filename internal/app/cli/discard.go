@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -18,14 +19,14 @@ func newDiscardCommand() *cobra.Command {
 		Example: "  relay dlq discard " + exampleID,
 		Args:    oneID,
 		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-			var reply bulkReply
-			raw, err := c.post(cmd.Context(), discardPath, object{"ids": args}, &reply)
+			var reply api.BulkResult
+			raw, err := c.Call(cmd.Context(), api.Post(discardPath, object{"ids": args}), &reply)
 			if err != nil {
 				return err
 			}
 			if reply.Count == 0 {
 				var r job.Record
-				if _, err := c.get(cmd.Context(), requestPath(args[0]), &r); err != nil {
+				if _, err := c.Call(cmd.Context(), api.Get(requestPath(args[0])), &r); err != nil {
 					return err
 				}
 				return fmt.Errorf("request %s has status %s; only a job in the DLQ can be discarded", r.ID, r.Status)
@@ -38,7 +39,7 @@ func newDiscardCommand() *cobra.Command {
 func newDiscardAllCommand() *cobra.Command {
 	return bulkAction{
 		path: discardPath, verb: "discard", doing: "Discarding", status: "discarded", jobs: deadJobs,
-		done: func(reply bulkReply) string { return "Discarded " + counted(reply.Count, "job") + "." },
+		done: func(reply api.BulkResult) string { return "Discarded " + counted(reply.Count, "job") + "." },
 	}.deleteAll(&cobra.Command{
 		Use:   "discard-all",
 		Short: "Delete the dead jobs that match, for good",

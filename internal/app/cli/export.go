@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
 )
 
 func newExportCommand() *cobra.Command {
@@ -25,7 +26,7 @@ first. It exits 1 if the export is cut off. Secrets are masked, so it is not a b
 			if !isTerminal(cmd.OutOrStdout()) {
 				defer startProgress(cmd, func() string { return "Exported " + counted(int(count.Load()), "job") })()
 			}
-			resp, err := c.open(cmd.Context(), request{method: http.MethodGet, path: "/api/v1/dlq/export" + query(cmd)})
+			resp, err := c.Open(cmd.Context(), api.Get("/api/v1/dlq/export"+query(cmd)))
 			if err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -10,34 +11,33 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"relay/admin"
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
 // fieldAnnotation marks a flag that stands for a field of the API, and holds its name.
 const fieldAnnotation = "field"
 
+var shorthands = map[string]string{"q": "q"}
+
 // addFilterFlags adds a flag for each of the API's filters.
 func addFilterFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.String("route", "", "only this `ROUTE`")
-	flags.String("status", "", "only this `STATUS`; failed also matches dlq")
-	flags.Int("status-code", 0, "only those whose last attempt got this `CODE`; 0 is no response")
-	flags.Var(new(moment), "since", "only those created at or after `TIME`: RFC 3339, or an age such as 30m")
-	flags.Var(new(moment), "until", "only those created before `TIME`")
-	flags.Var(new(moment), "dead-since", "only jobs that died at or after `TIME`")
-	flags.Var(new(moment), "dead-until", "only jobs that died before `TIME`")
-	flags.StringP("q", "q", "", "only those with this `TEXT` in the id, path or last error")
-	flags.String("text", "", "only those with this `TEXT` anywhere, bodies, headers and responses included, however it is encoded")
-	flags.String("tenant", "", "only this `TENANT`; in a list, '' picks those with none")
-	flags.String("endpoint", "", "only jobs for the endpoint with this `ID`")
-	flags.String("idempotency-key", "", "only those with this idempotency `KEY`")
-	flags.String("trace-id", "", "only those whose traceparent had this trace `ID`")
-	flags.Bool("had-failure", false, "only those with a failed attempt, whatever their end")
-	markFields(cmd, "route", "status", "status-code", "since", "until", "dead-since", "dead-until", "q",
-		"text", "tenant", "endpoint", "trace-id", "had-failure")
-	markField(cmd, "idempotency-key", "key") // --key is the admin key
+	for _, d := range job.Filters {
+		name := cmp.Or(d.Flag, strings.ReplaceAll(d.Name, "_", "-"))
+		switch d.Kind {
+		case job.TextFilter:
+			flags.StringP(name, shorthands[name], "", d.Help)
+		case job.TimeFilter:
+			flags.Var(new(moment), name, d.Help+": RFC 3339, or an age such as 30m")
+		case job.CodeFilter:
+			flags.Int(name, 0, d.Help)
+		case job.BoolFilter:
+			flags.Bool(name, false, d.Help)
+		}
+		markField(cmd, name, d.Name)
+	}
 
 	var statuses []cobra.Completion
 	for _, status := range job.Statuses() {
@@ -101,8 +101,8 @@ func (c *client) checkRoute(cmd *cobra.Command) error {
 	if name == "" {
 		return nil
 	}
-	routes, err := c.routes(cmd.Context())
-	if err != nil || slices.ContainsFunc(routes, func(r admin.Route) bool { return r.Name == name }) {
+	routes, err := c.Routes(cmd.Context())
+	if err != nil || slices.ContainsFunc(routes, func(r api.Route) bool { return r.Name == name }) {
 		return err
 	}
 	return fmt.Errorf("no route is named %q; 'relay status' lists them", name)

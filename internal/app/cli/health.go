@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
 )
 
 const probeTimeout = 5 * time.Second
@@ -29,16 +31,12 @@ does, from RELAY_ADMIN_LISTEN or the configuration file.`,
 			if c.localTLS != nil {
 				// A certificate that has expired, or been renewed on disk, is no reason to
 				// restart relay. The probe sends no secret and reads none.
-				c.localTLS.InsecureSkipVerify, c.key, c.password = true, "", ""
+				c.localTLS.InsecureSkipVerify, c.Key, c.Password = true, "", ""
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
 			defer cancel()
-			var reply struct{ Status string }
-			raw, err := c.get(ctx, path, &reply)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) { fmt.Fprintln(w, printable(reply.Status)) })
+			cmd.SetContext(ctx)
+			return report(cmd, c, api.Get(path), func(w io.Writer, reply struct{ Status string }) { fmt.Fprintln(w, printable(reply.Status)) })
 		}),
 	}
 	cmd.Flags().Bool("ready", false, "also fail during recovery and shutdown, as a readiness probe")

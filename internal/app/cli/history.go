@@ -5,18 +5,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
+	"relay/internal/observe/stats"
 )
 
 // historyRows is about how many rows `relay history` prints, unless --step says otherwise.
 const historyRows = 30
-
-type historyPoint struct {
-	Time           time.Time `json:"time"`
-	Accepted       int       `json:"accepted"`
-	Delivered      int       `json:"delivered"`
-	AttemptsFailed int       `json:"attempts_failed"`
-	Dead           int       `json:"dead"`
-}
 
 func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,11 +27,8 @@ func newHistoryCommand() *cobra.Command {
 	_ = cmd.RegisterFlagCompletionFunc("route", completeRoutes) // fails only for a flag that does not exist
 	step := cmd.Flags().Duration("step", 0, "sum this much `TIME` in each row (default whatever fits a screen)")
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-		var history struct {
-			StepMs int64          `json:"step_ms"`
-			Points []historyPoint `json:"points"`
-		}
-		if _, err := c.get(cmd.Context(), "/api/v1/stats/history"+query(cmd), &history); err != nil {
+		var history api.StatsHistory
+		if _, err := c.Call(cmd.Context(), api.Get("/api/v1/stats/history"+query(cmd)), &history); err != nil {
 			return err
 		}
 		finest := max(time.Duration(history.StepMs)*time.Millisecond, time.Millisecond)
@@ -61,7 +53,7 @@ func newHistoryCommand() *cobra.Command {
 }
 
 // fittingStep returns the shortest round step that sums the points into about historyRows rows.
-func fittingStep(points []historyPoint, finest time.Duration) time.Duration {
+func fittingStep(points []stats.Point, finest time.Duration) time.Duration {
 	for _, step := range []time.Duration{finest, time.Minute, 5 * time.Minute, 15 * time.Minute} {
 		if step >= finest && len(sumPoints(points, step)) <= historyRows {
 			return step
@@ -71,15 +63,16 @@ func fittingStep(points []historyPoint, finest time.Duration) time.Duration {
 }
 
 // sumPoints merges the points, which are in order, that fall in the same step.
-func sumPoints(points []historyPoint, step time.Duration) []historyPoint {
-	sums := []historyPoint{}
+func sumPoints(points []stats.Point, step time.Duration) []stats.Point {
+	sums := []stats.Point{}
 	for _, p := range points {
 		if start := p.Time.Truncate(step); len(sums) == 0 || !sums[len(sums)-1].Time.Equal(start) {
-			sums = append(sums, historyPoint{Time: start})
+			sums = append(sums, stats.Point{Time: start})
 		}
 		sum := &sums[len(sums)-1]
 		sum.Accepted += p.Accepted
 		sum.Delivered += p.Delivered
+		sum.AttemptsSucceeded += p.AttemptsSucceeded
 		sum.AttemptsFailed += p.AttemptsFailed
 		sum.Dead += p.Dead
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -26,12 +27,7 @@ func newInspectCommand(parent string) *cobra.Command {
 		Example: fmt.Sprintf("  relay %s inspect %s\n  relay %[1]s inspect %[2]s --json | jq -r .body", parent, exampleID),
 		Args:    oneID,
 		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-			var r job.Record
-			raw, err := c.get(cmd.Context(), requestPath(args[0]), &r)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) {
+			return report(cmd, c, api.Get(requestPath(args[0])), func(w io.Writer, r job.Record) {
 				printFacts(w, r)
 				printAttempts(w, r.Attempts)
 				printPayload(w, r)

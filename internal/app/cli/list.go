@@ -8,37 +8,34 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
-// page is one page of any of the API's lists.
-type page[T any] struct {
-	Items       []T    `json:"items"`
-	Total       int    `json:"total"`
-	NextCursor  string `json:"next_cursor"`
-	NotSearched bool   `json:"not_searched"` // text was sought where some bodies are gone
-}
-
 // newListCommand returns the list command for one of the API's two lists.
 func newListCommand(path, short, example string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "list", Short: short, Example: example, Args: cobra.NoArgs,
-		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-			var p page[job.Record]
-			stop := startProgress(cmd, func() string { return "Searching" })
-			raw, err := c.get(cmd.Context(), path+query(cmd), &p)
-			stop()
-			if err == nil && p.Total == 0 {
-				err = c.checkRoute(cmd)
-			}
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) { printRecords(w, p) })
-		}),
-	}
-	addFilterFlags(cmd)
+	cmd := searchCommand(&cobra.Command{Use: "list", Short: short, Example: example}, path, "Searching", printRecords)
 	addPageFlags(cmd)
+	return cmd
+}
+
+// searchCommand makes cmd take the filters, and show what the path finds with them.
+func searchCommand[T any](cmd *cobra.Command, path, doing string, forPeople func(io.Writer, api.Page[T])) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = withClient(func(cmd *cobra.Command, c *client, _ []string) error {
+		var p api.Page[T]
+		stop := startProgress(cmd, func() string { return doing })
+		raw, err := c.Call(cmd.Context(), api.Get(path+query(cmd)), &p)
+		stop()
+		if err == nil && p.Total == 0 && len(p.Items) == 0 {
+			err = c.checkRoute(cmd)
+		}
+		if err != nil {
+			return err
+		}
+		return show(cmd, raw, func(w io.Writer) { forPeople(w, p) })
+	})
+	addFilterFlags(cmd)
 	return cmd
 }
 
@@ -48,7 +45,7 @@ func addPageFlags(cmd *cobra.Command) {
 	markFields(cmd, "limit", "cursor")
 }
 
-func (p page[T]) print(w io.Writer, headings []any, cells func(T) []any) {
+func printPage[T any](w io.Writer, p api.Page[T], headings []any, cells func(T) []any) {
 	if len(p.Items) == 0 {
 		fmt.Fprintln(w, "Nothing found.")
 		return
@@ -68,7 +65,7 @@ func (p page[T]) print(w io.Writer, headings []any, cells func(T) []any) {
 }
 
 // printRecords has a column for tenants, and one for endpoints, only if some record has one.
-func printRecords(w io.Writer, p page[job.Record]) {
+func printRecords(w io.Writer, p api.Page[job.Record]) {
 	hasTenants := slices.ContainsFunc(p.Items, func(r job.Record) bool { return r.Tenant != "" })
 	hasEndpoints := slices.ContainsFunc(p.Items, func(r job.Record) bool { return r.Endpoint != "" })
 	row := func(id, created, route, tenant, endpoint any, rest ...any) []any {
@@ -82,7 +79,7 @@ func printRecords(w io.Writer, p page[job.Record]) {
 		return append(cells, rest...)
 	}
 	headings := row("ID", "CREATED", "ROUTE", "TENANT", "ENDPOINT", "STATUS", "REQUEST", "ATTEMPTS", "LAST RESULT")
-	p.print(w, headings, func(r job.Record) []any {
+	printPage(w, p, headings, func(r job.Record) []any {
 		return row(r.ID, timestamp(&r.CreatedAt), r.Route, shorten(r.Tenant, 30), r.Endpoint, statusText(r),
 			shorten(cmp.Or(r.Event, requestLine(r)), 40), r.AttemptCount, shorten(resultText(r.LastStatusCode, r.LastError), 60))
 	})

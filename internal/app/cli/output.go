@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -84,9 +85,7 @@ func newTable(w io.Writer, headings ...any) table {
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = printable(fmt.Sprint(cell)); texts[i] == "" {
-			texts[i] = "-"
-		}
+		texts[i] = cmp.Or(printable(fmt.Sprint(cell)), "-")
 	}
 	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"relay/internal/api"
 )
 
 // startProgress shows describe's text and the time so far on standard error,
@@ -44,12 +46,12 @@ func startProgress(cmd *cobra.Command, describe func() string) (stop func()) {
 	}
 }
 
-// postWithProgress is post for a long action. describe may ask the server how far it has got.
+// postWithProgress makes the call of a long action. describe may ask the server how far it has got.
 func (c *client) postWithProgress(cmd *cobra.Command, path string, body object, v any, describe func(context.Context) string) (json.RawMessage, error) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer startProgress(cmd, func() string { return describe(ctx) })()
 	defer cancel() // first, since stopping the progress waits for describe
-	return c.post(ctx, path, body, v)
+	return c.Call(ctx, api.Post(path, body), v)
 }
 
 func isTerminal(stream any) bool {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
 )
 
 func newReloadCommand() *cobra.Command {
@@ -17,14 +19,7 @@ does. If the file is bad, the old configuration stays in force and this says why
 		Example: "  relay check && relay reload",
 		Args:    cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-			var reply struct {
-				RestartNeeded []string `json:"restart_needed"`
-			}
-			raw, err := c.post(cmd.Context(), "/api/v1/reload", nil, &reply)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) {
+			return report(cmd, c, api.Post("/api/v1/reload", nil), func(w io.Writer, reply api.Reloaded) {
 				fmt.Fprintln(w, "Reloaded.")
 				if len(reply.RestartNeeded) > 0 {
 					fmt.Fprintf(w, "These changes need a restart: %s\n", printable(strings.Join(reply.RestartNeeded, ", ")))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -26,23 +27,16 @@ With --resend, a delivered job that its route has kept is sent again, as a new j
   relay %[1]s replay %[2]s --resend`, parent, exampleID),
 		Args: oneID,
 		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-			edit := fields(cmd)
-			if err := setHeaders(cmd, edit); err != nil {
+			edit, err := fieldsAndHeaders(cmd)
+			if err != nil {
 				return err
 			}
 			if err := setBody(cmd, edit); err != nil {
 				return err
 			}
-			var reply struct {
-				ID job.ID `json:"request_id"`
-			}
-			raw, err := c.post(cmd.Context(), requestPath(args[0])+"/replay", edit, &reply)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) {
+			return report(cmd, c, api.Post(requestPath(args[0])+"/replay", edit), func(w io.Writer, reply api.Replayed) {
 				done := "Requeued"
-				if !strings.EqualFold(reply.ID.String(), args[0]) {
+				if !reply.OriginalID.IsZero() {
 					done = "Queued a copy as"
 				}
 				fmt.Fprintf(w, "%s %s. To follow it: relay requests inspect %[2]s\n", done, reply.ID)
@@ -71,15 +65,15 @@ have expired, and those of a disabled or deleted endpoint.`,
   relay dlq replay-all --status-code 401 -H "Authorization: Bearer $NEW_TOKEN" -y`,
 		Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-			body := fields(cmd)
-			if err := setHeaders(cmd, body); err != nil {
+			body, err := fieldsAndHeaders(cmd)
+			if err != nil {
 				return err
 			}
 			return bulkAction{
 				path: "/api/v1/dlq/replay", verb: "requeue", doing: "Requeuing", status: "requeued", jobs: deadJobs,
 				risk: "a replay may repeat what the upstream has done",
-				done: func(reply bulkReply) string {
-					return strings.Join(append([]string{requeuedText(reply.Count, rate)}, reply.passedOver()...), "\n")
+				done: func(reply api.BulkResult) string {
+					return strings.Join(append([]string{requeuedText(reply.Count, rate)}, passedOver(reply.PassedOver)...), "\n")
 				},
 			}.run(cmd, c, body)
 		}),
@@ -107,21 +101,19 @@ func addHeaderFlag(cmd *cobra.Command) {
 	cmd.Flags().StringArrayP("header", "H", nil, "set a header, as `'NAME: VALUE'`; an empty value deletes it; may be repeated")
 }
 
-func setHeaders(cmd *cobra.Command, edit object) error {
+// fieldsAndHeaders is fields, with what --header gives.
+func fieldsAndHeaders(cmd *cobra.Command) (object, error) {
+	body, headers := fields(cmd), map[string]string{}
 	lines, _ := cmd.Flags().GetStringArray("header") // none, for a command without the flag
-	if len(lines) == 0 {
-		return nil
-	}
-	headers := map[string]string{}
 	for _, line := range lines {
 		name, value, found := strings.Cut(line, ":")
 		if !found {
-			return usagef("--header needs a colon, as in 'NAME: VALUE'") // the text may be a secret
+			return nil, usagef("--header needs a colon, as in 'NAME: VALUE'") // the text may be a secret
 		}
 		headers[name] = strings.TrimSpace(value)
+		body["headers"] = headers
 	}
-	edit["headers"] = headers
-	return nil
+	return body, nil
 }
 
 func setBody(cmd *cobra.Command, edit object) (err error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -23,16 +24,14 @@ func newRequestsCommand() *cobra.Command {
 			Example: "  relay requests cancel " + exampleID,
 			Args:    oneID,
 			RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-				raw, err := c.post(cmd.Context(), requestPath(args[0])+"/cancel", nil, &object{})
-				if err != nil {
-					return err
-				}
-				return show(cmd, raw, func(w io.Writer) { fmt.Fprintf(w, "Cancelled %s.\n", args[0]) })
+				return report(cmd, c, api.Post(requestPath(args[0])+"/cancel", nil), func(w io.Writer, _ object) {
+					fmt.Fprintf(w, "Cancelled %s.\n", args[0])
+				})
 			}),
 		},
 		bulkAction{
 			path: "/api/v1/requests/cancel", verb: "cancel", doing: "Cancelling", status: "cancelled", jobs: waitingJobs,
-			done: func(reply bulkReply) string { return "Cancelled " + counted(reply.Count, "job") + "." },
+			done: func(reply api.BulkResult) string { return "Cancelled " + counted(reply.Count, "job") + "." },
 		}.deleteAll(&cobra.Command{
 			Use:   "cancel-all",
 			Short: "Delete the waiting jobs that match, for good",

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"relay/internal/api"
 )
 
 // longestWait is the most that the server holds one reply for.
@@ -56,8 +58,8 @@ func (c *client) awaitResponse(ctx context.Context, id string, deadline time.Tim
 	for {
 		wait := min(max(time.Until(deadline), 0), longestWait)
 		path := fmt.Sprintf("/api/v1/jobs/%s/response?wait_ms=%d", id, wait.Milliseconds())
-		resp, err := c.open(ctx, request{method: http.MethodGet, path: path, upstreams: true})
-		if refused, _ := errors.AsType[*apiError](err); refused == nil || refused.Code != "not_finished" || time.Now().After(deadline) {
+		resp, err := c.Open(ctx, api.Request{Method: http.MethodGet, Path: path, Upstreams: true})
+		if api.Refusal(err).Code != "not_finished" || time.Now().After(deadline) {
 			return resp, err
 		}
 		time.Sleep(100 * time.Millisecond) // a relay that is shutting down answers at once

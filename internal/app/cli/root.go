@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
 	"relay/internal/observe/logwriter"
 )
 
@@ -139,7 +140,8 @@ func markFailures(cmd *cobra.Command) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			err := run(cmd, args)
-			if _, isUsage := errors.AsType[usageError](err); err == nil || isUsage {
+			_, isUsage := errors.AsType[usageError](err)
+			if err == nil || isUsage || api.Refusal(err).Code == "invalid_request" { // the server is the one judge of filters and options
 				return err
 			}
 			return failure{err}

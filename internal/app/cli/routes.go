@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"relay/admin"
+	"relay/internal/api"
 )
 
 func newRoutesCommand() *cobra.Command {
@@ -19,11 +19,7 @@ func newRoutesCommand() *cobra.Command {
 			Example: "  relay routes list --json",
 			Args:    cobra.NoArgs,
 			RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
-				routes, err := c.routes(cmd.Context())
-				if err != nil {
-					return err
-				}
-				return show(cmd, object{"items": routes}, func(w io.Writer) { printRoutes(w, routes) })
+				return report(cmd, c, api.Get("/api/v1/routes"), func(w io.Writer, routes api.List[api.Route]) { printRoutes(w, routes.Items) })
 			}),
 		},
 		newTenantsCommand(),
@@ -41,13 +37,8 @@ func newTenantsCommand() *cobra.Command {
 		Args:              wantArgs("a route's name"),
 		ValidArgsFunction: completeRoutes,
 		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-			var p page[admin.Tenant]
-			raw, err := c.get(cmd.Context(), routePath(args[0])+"/tenants"+query(cmd), &p)
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) {
-				p.print(w, []any{"TENANT", "PENDING", "IN FLIGHT", "DLQ"}, func(b admin.Tenant) []any {
+			return report(cmd, c, api.Get(routePath(args[0])+"/tenants"+query(cmd)), func(w io.Writer, p api.Page[api.Tenant]) {
+				printPage(w, p, []any{"TENANT", "PENDING", "IN FLIGHT", "DLQ"}, func(b api.Tenant) []any {
 					return []any{b.Name, b.Pending, b.Delivering, b.Dead}
 				})
 			})
@@ -68,11 +59,9 @@ func newRouteAction(action, short, doneFormat string) *cobra.Command {
 		Args:              wantArgs("a route's name"),
 		ValidArgsFunction: completeRoutes,
 		RunE: withClient(func(cmd *cobra.Command, c *client, args []string) error {
-			raw, err := c.post(cmd.Context(), routePath(args[0])+"/"+action, nil, &object{})
-			if err != nil {
-				return err
-			}
-			return show(cmd, raw, func(w io.Writer) { fmt.Fprintf(w, doneFormat, printable(args[0])) })
+			return report(cmd, c, api.Post(routePath(args[0])+"/"+action, nil), func(w io.Writer, _ object) {
+				fmt.Fprintf(w, doneFormat, printable(args[0]))
+			})
 		}),
 	}
 }
@@ -90,7 +79,7 @@ func completeRoutes(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completio
 	if c, err := newClient(cmd); err == nil {
 		ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
 		defer cancel()
-		routes, _ := c.routes(ctx)
+		routes, _ := c.Routes(ctx)
 		for _, r := range routes {
 			names = append(names, printable(r.Name))
 		}

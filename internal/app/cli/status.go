@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -11,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"relay/admin"
+	"relay/internal/api"
 	"relay/internal/job"
 )
 
@@ -25,19 +24,19 @@ func newStatusCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client, _ []string) error {
 			var status struct {
-				admin.Stats
-				Routes []admin.Route `json:"routes"`
+				api.Stats
+				Routes []api.Route `json:"routes"`
 			}
-			_, err := c.get(cmd.Context(), "/api/v1/stats", &status.Stats)
-			if err != nil {
+			var err error
+			if status.Stats, err = c.Stats(cmd.Context()); err != nil {
 				return err
 			}
-			if status.Routes, err = c.routes(cmd.Context()); err != nil {
+			if status.Routes, err = c.Routes(cmd.Context()); err != nil {
 				return err
 			}
 			return show(cmd, status, func(w io.Writer) {
 				fmt.Fprintf(w, "relay %s at %s\nJobs since it started: %d accepted, %d delivered, %d dead\n",
-					printable(status.Version), printable(c.server), status.Accepted, status.Delivered, status.Dead)
+					printable(status.Version), printable(c.Server), status.Accepted, status.Delivered, status.Dead)
 				if !status.StorageWritable {
 					fmt.Fprintln(w, "STORAGE IS NOT WRITABLE: new jobs get 503. relay's log has the cause.")
 				}
@@ -49,13 +48,7 @@ func newStatusCommand() *cobra.Command {
 	}
 }
 
-func (c *client) routes(ctx context.Context) ([]admin.Route, error) {
-	var reply struct{ Items []admin.Route }
-	_, err := c.get(ctx, "/api/v1/routes", &reply)
-	return reply.Items, err
-}
-
-func printRoutes(w io.Writer, routes []admin.Route) {
+func printRoutes(w io.Writer, routes []api.Route) {
 	if len(routes) == 0 {
 		fmt.Fprintln(w, "No routes. Add one to relay.toml, then run 'relay reload'.")
 		return
@@ -78,7 +71,7 @@ func printRoutes(w io.Writer, routes []admin.Route) {
 	t.flush()
 }
 
-func routeState(r admin.Route) string {
+func routeState(r api.Route) string {
 	switch {
 	case r.Mode == "missing":
 		return "not configured"
@@ -91,7 +84,7 @@ func routeState(r admin.Route) string {
 }
 
 // printAdvice says why routes fail, and names the next step for whatever will not clear by itself.
-func printAdvice(w io.Writer, routes []admin.Route) {
+func printAdvice(w io.Writer, routes []api.Route) {
 	var advice []string
 	dead := 0
 	for _, r := range routes {

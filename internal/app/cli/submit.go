@@ -17,6 +17,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"relay/internal/api"
+	"relay/internal/httpd"
 	"relay/internal/job"
 )
 
@@ -127,7 +129,7 @@ func (s *submitter) sendAll(ctx context.Context, lines []line) error {
 		n, body := s.pack(lines[:min(most, len(lines))])
 		s.next = lines[0].number
 		err := s.send(context.WithoutCancel(ctx), lines[:n], body)
-		refused, _ := errors.AsType[*apiError](err)
+		refused := api.Refusal(err)
 		most = len(lines)
 		switch {
 		case err == nil:
@@ -140,14 +142,14 @@ func (s *submitter) sendAll(ctx context.Context, lines []line) error {
 			case <-time.After(keysPause):
 			case <-ctx.Done():
 			}
-		case refused != nil && refused.status == http.StatusRequestEntityTooLarge && n > 1:
+		case refused.Status == http.StatusRequestEntityTooLarge && n > 1:
 			s.maxBytes = len(body) / 2
-		case refused != nil && refused.status == http.StatusRequestEntityTooLarge:
+		case refused.Status == http.StatusRequestEntityTooLarge:
 			return s.blame(lines[0], refused)
-		case refused != nil && refused.Line >= 1 && refused.Line <= n:
+		case refused.Line >= 1 && refused.Line <= n:
 			return s.blame(lines[refused.Line-1], refused)
 		default:
-			if mayHaveActed(err) {
+			if api.MayHaveActed(err) {
 				s.unknownTo = lines[n-1].number
 			}
 			return err
@@ -157,8 +159,8 @@ func (s *submitter) sendAll(ctx context.Context, lines []line) error {
 }
 
 // lacksKeys knows the one quota that frees itself with time.
-func lacksKeys(refused *apiError) bool {
-	return refused != nil && refused.Code == "quota_exceeded" && strings.Contains(refused.Message, job.KeysSetting)
+func lacksKeys(refused httpd.Error) bool {
+	return refused.Code == "quota_exceeded" && strings.Contains(refused.Message, job.KeysSetting)
 }
 
 // pack joins as many of the first lines as fit a batch, and at least one.
@@ -171,46 +173,42 @@ func (s *submitter) pack(lines []line) (n int, body []byte) {
 }
 
 // blame rewords a refusal, which counts the lines of its batch, to count those of the file.
-func (s *submitter) blame(l line, refused *apiError) error {
+func (s *submitter) blame(l line, refused httpd.Error) error {
 	s.bad = l.number
 	return fmt.Errorf("line %d: %s", l.number, strings.TrimPrefix(refused.Message, fmt.Sprintf("line %d: ", refused.Line)))
 }
 
-type receipt struct {
-	Line      int    `json:"line"`
-	JobID     string `json:"job_id"`
-	Status    string `json:"status"`
-	Duplicate bool   `json:"duplicate,omitempty"`
-}
-
 func (s *submitter) send(ctx context.Context, lines []line, body []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, api.ReadTimeout)
 	defer cancel()
-	var reply struct{ Jobs []receipt }
-	if _, err := s.client.call(ctx, http.MethodPost, s.path, jsonLines(body), &reply); err != nil {
+	batch := api.Request{Method: http.MethodPost, Path: s.path, Header: http.Header{"Content-Type": {"application/x-ndjson"}}, Body: body}
+	var reply api.Receipts
+	if _, err := s.client.Call(ctx, batch, &reply); err != nil {
 		return err
 	}
 	if len(reply.Jobs) != len(lines) {
-		return s.client.notRelay()
+		return s.client.NotRelay()
 	}
 	s.accepted.Add(int64(len(lines)))
 	s.next = lines[len(lines)-1].number + 1
-	for i := range reply.Jobs {
-		reply.Jobs[i].Line = lines[i].number
-		if reply.Jobs[i].Duplicate {
+	for _, r := range reply.Jobs {
+		if r.Duplicate {
 			s.duplicates++
 		}
 	}
-	return s.printReceipts(reply.Jobs)
+	return s.printReceipts(lines, reply.Jobs)
 }
 
-func (s *submitter) printReceipts(receipts []receipt) error {
+func (s *submitter) printReceipts(lines []line, receipts []api.Receipt) error {
 	if s.receipts == nil {
 		return nil
 	}
 	var text bytes.Buffer
-	for _, r := range receipts {
-		_ = json.NewEncoder(&text).Encode(r) // plain fields, into memory
+	for i, r := range receipts {
+		_ = json.NewEncoder(&text).Encode(struct {
+			Line int `json:"line"`
+			api.Receipt
+		}{lines[i].number, r}) // plain fields, into memory
 	}
 	_, err := s.receipts.Write(printableJSON(text.Bytes()))
 	return err

@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"relay/internal/api"
 	"relay/internal/app/server"
 )
 
@@ -94,11 +95,12 @@ func play(ctx context.Context, out io.Writer, addr, inboundAddr, upstreamURL str
 	if err != nil {
 		return fmt.Errorf("read relay's address: %w", err)
 	}
+	transport := &http.Transport{ResponseHeaderTimeout: 30 * time.Second}
+	defer transport.CloseIdleConnections()
 	relay := &client{
-		base: "http://localhost:" + port, inbound: "http://" + inboundAddr,
-		http: &http.Client{Transport: &http.Transport{}, Timeout: 30 * time.Second},
+		app:     api.Client{Server: addr, Base: "http://localhost:" + port, Transport: transport},
+		inbound: api.Client{Server: inboundAddr, Base: "http://" + inboundAddr, Transport: transport},
 	}
-	defer relay.http.CloseIdleConnections()
 	if err := tour(ctx, out, relay, upstreamURL); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("demo: %w", err)
 	}

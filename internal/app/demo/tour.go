@@ -62,7 +62,7 @@ func tour(ctx context.Context, out io.Writer, relay *client, upstreamURL string)
 	if err := showEvent(ctx, out, relay, upstreamURL); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, commandsFormat, relay.base, dead)
+	fmt.Fprintf(out, commandsFormat, relay.app.Base, dead)
 	return nil
 }
 

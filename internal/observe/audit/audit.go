@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/store"
 )
@@ -171,7 +172,8 @@ func (l *Log) keepSaving(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if retry = nil; l.save(ctx) != nil {
+		retry = nil
+		if l.save(ctx) != nil {
 			retry = time.After(retryInterval)
 		}
 	}
@@ -223,17 +225,10 @@ func (l *Log) put(ctx context.Context, r store.Row) error {
 	return nil
 }
 
-// Page is one page of entries, newest first.
-type Page struct {
-	Items      []json.RawMessage `json:"items"` // each an Entry
-	Total      int               `json:"total"`
-	NextCursor string            `json:"next_cursor"`
-}
-
-// List returns a page, with what other relays of a fleet have just added.
-func (l *Log) List(ctx context.Context, p job.Page) (Page, error) {
+// List returns a page of Entries, newest first, with what other relays of a fleet have just added.
+func (l *Log) List(ctx context.Context, p job.Page) (page api.Page[json.RawMessage], _ error) {
 	if err := l.tables.Refresh(ctx); err != nil {
-		return Page{}, err
+		return page, err
 	}
 	entries, pager := map[job.ID]json.RawMessage{}, job.Pager{Page: p}
 	l.mu.Lock()
@@ -250,7 +245,7 @@ func (l *Log) List(ctx context.Context, p job.Page) (Page, error) {
 		pager.Offer(id)
 	}
 	ids, listing := pager.Result()
-	page := Page{Items: []json.RawMessage{}, Total: listing.Total}
+	page.Items, page.Total = []json.RawMessage{}, listing.Total
 	for _, id := range ids {
 		page.Items = append(page.Items, entries[id])
 	}

@@ -83,7 +83,8 @@ func (s *Store) newScan(sel job.Selection) *scan {
 	case !f.DeadUntil.IsZero():
 		q.ids = s.idsOf(s.sched.DeadBy(f.Route, f.DeadUntil.UnixMilli()))
 	}
-	if q.pages = s.sched.Pages(); q.ids != nil {
+	q.pages = s.sched.Pages()
+	if q.ids != nil {
 		q.pages = (len(q.ids) + idsPerPage - 1) / idsPerPage
 	}
 	return q
@@ -93,7 +94,8 @@ func (s *Store) newScan(sel job.Selection) *scan {
 func (s *Store) idsOf(slots iter.Seq[scheduler.Slot]) []job.ID {
 	ids := []job.ID{}
 	for slot := range slots {
-		if ids = append(ids, s.sched.At(slot).ID); len(ids) > maxFromHeap {
+		ids = append(ids, s.sched.At(slot).ID)
+		if len(ids) > maxFromHeap {
 			return nil
 		}
 	}

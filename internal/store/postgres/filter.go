@@ -16,6 +16,8 @@ type where struct {
 	// isLoose says that the clause picks more than its filter does, so that
 	// job.Filter.Matches must have the last word.
 	isLoose bool
+	// needsRequest says that Matches may look at a job's path, header, body and response.
+	needsRequest bool
 }
 
 // and returns w with one more condition, in which each ? stands for arg, if there is one.
@@ -42,66 +44,63 @@ func (c coder) matching(f *job.Filter) where {
 		}
 	}
 	w := where{}.and("status = ANY ('{" + strings.Join(statuses, ",") + "}')")
-	if f.Route != "" {
-		w = w.and("route = ?", asText(f.Route))
-	}
 	if f.Routes != "" {
 		w = w.and("route = ANY (?)", append([]string{}, f.Routes.Names()...))
-	}
-	if f.StatusCode != nil {
-		if w = w.and("status_code = ?::bigint", *f.StatusCode); *f.StatusCode == 0 {
-			w = w.and("(had_failure IS NOT NULL OR attempts IS NOT NULL)")
-		}
-	}
-	w = w.within("created_at", f.Since, f.Until).within("dead_at", f.DeadSince, f.DeadUntil)
-	if f.Tenant != "" {
-		w = w.and("tenant = ? AND tenant <> ''", []byte(f.Tenant))
-	}
-	if f.NoTenant {
-		w = w.and("tenant = ''")
-	}
-	if f.Endpoint != "" {
-		w = w.and("endpoint = ? AND endpoint <> ''", asText(f.Endpoint))
-	}
-	if f.TraceID != "" {
-		w = w.and("trace_id = ?", []byte(f.TraceID))
-	}
-	if f.Key != "" {
-		w = w.and("key_hash = ANY (?)", c.keyHashes(f.Key))
-		w.isLoose = true
-	}
-	if f.HadFailure {
-		w = w.and(hadFailure)
-	}
-	if f.NoFailure {
-		w = w.and("NOT " + hadFailure)
 	}
 	if !f.ExpiredBy.IsZero() {
 		w = w.and("expires_at <= ?", f.ExpiredBy)
 	}
-	return c.mentioning(w, f)
-}
-
-func (w where) within(column string, since, until time.Time) where {
-	if !since.IsZero() {
-		w = w.and(column+" >= ?", since.Truncate(time.Millisecond))
-	}
-	if !until.IsZero() {
-		w = w.and(column+" < ?", until.Truncate(time.Millisecond))
+	for d := range f.Given() {
+		w = c.narrow(w, d, f)
 	}
 	return w
 }
 
-// mentioning adds Q. Text is left to searchText.
-func (c coder) mentioning(w where, f *job.Filter) where {
-	if f.Q != "" {
+// narrow adds one of job.Filters. One that has no case here is slower, but still applied.
+func (c coder) narrow(w where, d *job.FilterDef, f *job.Filter) where {
+	switch d.Name {
+	case "status": // every clause begins with it
+		return w
+	case "route":
+		return w.and("route = ?", asText(f.Route))
+	case "status_code":
+		if *f.StatusCode == 0 {
+			w = w.and("(had_failure IS NOT NULL OR attempts IS NOT NULL)")
+		}
+		return w.and("status_code = ?::bigint", *f.StatusCode)
+	case "since":
+		return w.and("created_at >= ?", f.Since.Truncate(time.Millisecond))
+	case "until":
+		return w.and("created_at < ?", f.Until.Truncate(time.Millisecond))
+	case "dead_since":
+		return w.and("dead_at >= ?", f.DeadSince.Truncate(time.Millisecond))
+	case "dead_until":
+		return w.and("dead_at < ?", f.DeadUntil.Truncate(time.Millisecond))
+	case "tenant":
+		if f.NoTenant {
+			return w.and("tenant = ''")
+		}
+		return w.and("tenant = ? AND tenant <> ''", []byte(f.Tenant))
+	case "endpoint":
+		return w.and("endpoint = ? AND endpoint <> ''", asText(f.Endpoint))
+	case "trace_id":
+		return w.and("trace_id = ?", []byte(f.TraceID))
+	case "key":
+		w.isLoose = true
+		return w.and("key_hash = ANY (?)", c.keyHashes(f.Key))
+	case "had_failure":
+		return w.and(hadFailure + " = " + strconv.FormatBool(*f.HadFailure))
+	case "q":
 		orSealed := ""
 		if c.keys != nil { // a relay with no keys could not search an encrypted job anyway
 			orSealed = ` OR coalesce(key_of(attributes), key_of(sealed_attempts), key_of(death_cause)) IS NOT NULL`
 			w.isLoose = true
 		}
-		w = w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+orSealed+`)`, fold(f.Q))
+		return w.and(`(position(? IN id::bytea) > 0 OR position(? IN folded_path) > 0 OR position(? IN folded_error) > 0`+orSealed+`)`, fold(f.Q))
 	}
-	w.isLoose = w.isLoose || f.Text != ""
+	if d.Indexed { // Matches would pass over it, and a bulk action would take every job
+		return w.and("false")
+	}
+	w.isLoose, w.needsRequest = true, true
 	return w
 }

@@ -79,8 +79,8 @@ func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*
 			return abandoned(ctx)
 		}
 	}
-	if f.Text != "" {
-		return s.searchText(ctx, f, w, yield)
+	if w.needsRequest {
+		return s.searchWhole(ctx, f, w, yield)
 	}
 	return s.each(ctx, s.browse, "search", func(r pgx.CollectableRow) error {
 		j, err := s.scanJob(r)

@@ -17,12 +17,12 @@ var jobsWithResponses = `SELECT ` + jobColumns + `, path, header, body, response
 	FROM jobs LEFT JOIN payloads USING (id)
 	LEFT JOIN (SELECT id, serial, size, header, body FROM responses) r (id, response_serial, response_size, response_header, response_body) USING (id)`
 
-// searchText is search for a filter that has a Text. It takes in the last response of a job
+// searchWhole is search on whole jobs. For a Text it takes in the last response of a job
 // that waits for a retry, which is not shown yet, but which an erasure must reach.
 //
 // The relay does all the matching. SQL could rule a job out only after several passes over
 // its body for signs of an encoding, and those cost the database more than sending it does.
-func (s *Store) searchText(ctx context.Context, f *job.Filter, w where, yield func(*storedJob)) error {
+func (s *Store) searchWhole(ctx context.Context, f *job.Filter, w where, yield func(*storedJob)) error {
 	return s.each(ctx, s.browse, "search", func(r pgx.CollectableRow) error {
 		var header []byte
 		body := responseReader{s: s}

@@ -13,14 +13,14 @@ import (
 )
 
 func listBehaviours() []behaviour {
-	return []behaviour{
+	return append(filterBehaviours(), []behaviour{
 		{"lists come in pages, newest first", pages},
 		{"each filter picks its jobs", filters},
 		{"search sees masked text, in any case and any bytes", searches},
 		{"attributes pick jobs exactly", filtersByAttribute},
 		{"text is found in all that a record shows, and in no secret", searchesText},
 		{"a search stops when its caller leaves", stopsSearching},
-	}
+	}...)
 }
 
 func (r *rig) list(f job.Filter, p job.Page) ([]job.ID, store.Listing) {
@@ -122,14 +122,14 @@ func filtersByAttribute(r *rig) {
 		r.picks(job.Filter{Tenant: "Acme", Status: job.Dead}, hook)
 		r.picks(job.Filter{Tenant: "Acm\x00"})
 		r.picks(job.Filter{Endpoint: "ep"}, hook)
-		r.picks(job.Filter{HadFailure: true}, hook, longKey)
-		r.picks(job.Filter{NoFailure: true}, acme, traced, keyedJob)
+		r.picks(job.Filter{HadFailure: new(true)}, hook, longKey)
+		r.picks(job.Filter{HadFailure: new(false)}, acme, traced, keyedJob)
 		r.picks(job.Filter{ExpiredBy: soon}, traced)
 		r.picks(job.Filter{ExpiredBy: soon.Add(-time.Millisecond)})
 		r.reopen()
 	}
 	r.replay(only(hook), dlq.ReplayOptions{}, 1)
-	r.picks(job.Filter{HadFailure: true, Status: job.Queued}, hook)
+	r.picks(job.Filter{HadFailure: new(true), Status: job.Queued}, hook)
 }
 
 func searchesText(r *rig) {

@@ -1,0 +1,31 @@
+package job
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+)
+
+func TestEveryFieldOfAFilterHasOneRow(t *testing.T) {
+	samples := map[FilterKind]string{TextFilter: "dlq", TimeFilter: "2026-01-02T03:04:05Z", CodeFilter: "0", BoolFilter: "false"}
+	all := Filter{Routes: "set", ResponseRoutes: "by relay", ExpiredBy: ID{1}.Time()}
+	for _, d := range Filters {
+		var f Filter
+		if err := d.Set(&f, samples[d.Kind]); err != nil {
+			t.Fatal(err)
+		}
+		if given := slices.Collect(f.Given()); !slices.Equal(given, []*FilterDef{d}) {
+			t.Errorf("setting %s gives %d filters", d.Name, len(given))
+		}
+		if d.Indexed == (d.match != nil) {
+			t.Errorf("%s must either be Indexed or have a match", d.Name)
+		}
+		_ = d.Set(&all, samples[d.Kind])
+	}
+	all.NoTenant = true
+	for field, value := range reflect.ValueOf(all).Fields() {
+		if value.IsZero() {
+			t.Errorf("no row of Filters sets %s", field.Name)
+		}
+	}
+}
