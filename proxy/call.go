@@ -22,7 +22,7 @@ const maxPooledBody = 128 << 10
 type call struct {
 	proxy *Proxy
 	callState
-	exchange upstream.Exchange
+	attempt upstream.Attempt
 
 	headerBuffer job.Header
 	bodyBuffer   []byte
@@ -38,13 +38,17 @@ type callState struct {
 	draft intake.Draft
 	loan  httpd.Loan // for the body
 
-	onFailure intake.OnFailure
-
-	holdsPlace bool // one of the route's max_sync_calls
-	record     history.Call
-	waiting    context.Context // non-nil once the caller is watched
-	unwatch    func()
-	ending     job.Status // how a call whose response streams is logged
+	// The rest is a sync call's.
+	onFailure   intake.OnFailure
+	limit       time.Time        // from total_timeout_ms; zero for none
+	verdict     upstream.Verdict // on the latest attempt
+	refusal     error            // why there was none, if the verdict is Refused
+	isCounted   bool             // among the route's max_sync_calls
+	isStreaming bool             // its response goes on after the handler
+	record      history.Call
+	waiting     context.Context // non-nil once the caller is watched
+	unwatch     func()
+	ending      job.Status // how a call whose response streams is logged
 }
 
 // begin reads the request into c.job. If it returns false, it has replied.
@@ -103,11 +107,11 @@ func (c *call) releaseBody() {
 
 // release frees all that the call holds. Nothing may use c afterwards.
 func (c *call) release() {
-	c.exchange.Close()
+	c.attempt.Close()
 	if c.unwatch != nil {
 		c.unwatch()
 	}
-	if c.holdsPlace {
+	if c.isCounted {
 		c.route.EndSyncCall()
 	}
 	c.releaseBody()

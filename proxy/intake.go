@@ -30,7 +30,7 @@ func (c *call) serveJob() {
 // it has one, for window.
 //
 // Storage may stall, and other sync calls must not feel that. So while this one
-// waits it gives up its place among max_sync_calls, and its body counts as a job's.
+// waits it does not count among max_sync_calls, and its body counts as a job's.
 func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error) {
 	p, size := c.proxy, c.loan.Size()
 	c.loan.Release()
@@ -40,9 +40,9 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 		return job.Receipt{}, err
 	}
 	defer asJob.Release()
-	if c.holdsPlace {
+	if c.isCounted {
 		c.route.EndSyncCall()
-		defer func() { c.holdsPlace = c.route.BeginSyncCall() }()
+		defer func() { c.isCounted = c.route.BeginSyncCall() }()
 	}
 	if err := p.awaitTurn(&asJob); err != nil {
 		return job.Receipt{}, err

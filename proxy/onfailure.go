@@ -5,26 +5,29 @@ import (
 	"time"
 
 	"relay/internal/httpd"
+	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/upstream"
 )
 
-// queue turns a failed call into a job, for "X-Relay-On-Failure: queue". If it
-// returns false it has not replied, and the caller is owed the failure itself.
-func (c *call) queue(v upstream.Verdict, refusal error) bool {
-	if v.Outcome == upstream.Unrepeatable && c.wasSent() {
-		return false
-	}
+// failedWith reports whether the call asked for this to follow a failure, and met one that may pass.
+func (c *call) failedWith(asked intake.OnFailure) bool {
+	return c.onFailure == asked && c.verdict.Outcome.IsTransient()
+}
+
+// queue turns a failed call into a job and replies, for "X-Relay-On-Failure: queue".
+func (c *call) queue() {
 	now, attempts := time.Now(), c.job.AttemptCount
 	if attempts > 0 {
-		c.draft.DelayUntil(now.Add(upstream.Wait(c.route.JobBackoff, 1, v.RetryAfter)))
+		c.draft.DelayUntil(now.Add(upstream.Wait(c.route.JobBackoff, 1, c.verdict.RetryAfter)))
 	}
 	c.job.AttemptCount = 0 // as a job it has all its attempts to spend, like a replayed one
 	receipt, err := c.becomeJob(now, c.route.DedupWindow)
 	c.job.AttemptCount = attempts
 	if err != nil && !errors.Is(err, job.ErrKeyReused) {
 		c.logLoss(err)
-		return false
+		c.reply()
+		return
 	}
 
 	c.stamp(upstream.Verdict{})
@@ -35,17 +38,9 @@ func (c *call) queue(v upstream.Verdict, refusal error) bool {
 	}
 	if err != nil || receipt.Duplicate { // the Store did not take this id
 		c.ending = job.Failed
-		if refusal != nil {
-			c.noteUnsent(refusal)
-		}
+		c.noteUnsent(c.refusal)
 		c.log()
 	}
-	return true
-}
-
-// wasSent reports whether the upstream may have seen any attempt.
-func (c *call) wasSent() bool {
-	return c.job.OutcomeUnknown || c.job.LastAttempt().StatusCode != 0
 }
 
 // keepDead puts a failed call in the DLQ, for "X-Relay-On-Failure: dlq".

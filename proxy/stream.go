@@ -9,7 +9,7 @@ import (
 
 	"relay/internal/httpd"
 	"relay/internal/job"
-	"relay/internal/upstream"
+	"relay/internal/upstream/http1"
 )
 
 // A stream copies through a small buffer until a read fills it, so that a
@@ -28,26 +28,26 @@ type stream struct {
 	status job.Status // of the call, if the body goes through whole
 }
 
-// stream passes on a response that is large or still arriving. It reports whether
-// that goes on after the handler, and then the stream's Close ends the call.
-func (c *call) stream() (later bool) {
-	start, rest, length := c.exchange.Stream()
-	if !c.exchange.IsUploading() {
+// stream passes on a response that is large or still arriving. If that goes on after
+// the handler, the stream's Close ends the call.
+func (c *call) stream() {
+	rest, length := c.attempt.Stream()
+	if !c.attempt.IsUploading() {
 		c.releaseBody() // no retry can follow
 		if rest != nil {
 			c.bodyBuffer = nil // the stream may last long
 		}
 	}
 	// fasthttp flushes each chunk, but would buffer a body of known length.
-	s := &stream{start: start, rest: rest, call: c, direct: length >= 0, status: c.ending}
+	s := &stream{start: c.attempt.Received, rest: rest, call: c, direct: length >= 0, status: c.ending}
 	c.ending = job.Cancelled // until the caller has had it all
 	if length < 0 && !c.ctx.Request.Header.IsHTTP11() {
 		s.writeUntilClose()
-		return false
+		return
 	}
 	c.ctx.Response.ImmediateHeaderFlush = true
 	c.ctx.Response.SetBodyStream(s, length)
-	return true
+	c.isStreaming = true
 }
 
 // writeUntilClose serves an HTTP/1.0 caller, who cannot read chunks.
@@ -122,7 +122,7 @@ func (s *stream) broke(err error, atCaller bool) error {
 		attempt.Error = errAborted.Error()
 	case atCaller:
 		c.ending, attempt.Error = job.Cancelled, httpd.ErrClientLeft.Error()
-	case errors.Is(err, upstream.ErrUploadCut):
+	case errors.Is(err, http1.ErrUploadCut):
 		attempt.Error, c.job.OutcomeUnknown = err.Error(), true
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		attempt.Error = fmt.Sprintf("the response body was silent for %v, the route's stream_idle_timeout_ms", c.route.StreamIdleTimeout)

@@ -19,7 +19,7 @@ type request struct {
 // dispatch is one round: it gives out the free places of the active routes, claims
 // a job for each, and starts the attempts. Permits are taken only once there is a
 // place and a due job, so an idle route holds no token and not the breaker's probe.
-// The claim comes last, so a job that is held back still shows as waiting.
+// The claim comes last, so a job that gets no permit still shows as waiting.
 func (d *Dispatcher) dispatch() error {
 	limit, given, served := d.Governor.Attempts(), 0, 0
 	for ; served < len(d.active) && given < limit; served++ { // the others go first next time
@@ -37,7 +37,7 @@ func (d *Dispatcher) dispatch() error {
 	for i, req := range requests {
 		wants[i] = store.Want{
 			Partition: req.partition.Partition, N: len(req.places), Newest: req.places[0].permit.IsProbe(),
-			MaxBytes: largestSmallJob(req.partition.route.upstream.Concurrency),
+			MaxBytes: largestSmallJob(req.partition.route.inForce.Concurrency),
 		}
 	}
 	// Not under dispatching: a claim cut short could strand its leases.
@@ -67,7 +67,7 @@ func (d *Dispatcher) dispatch() error {
 // runs out of places, permits or memory. It returns how many places it gave.
 func (r *route) givePlaces(limit int) (given int) {
 	d := r.d
-	if r.upstream == nil {
+	if r.inForce == nil {
 		return given
 	}
 	if r.bodies >= maxSmallJobBytes-d.bodies {
@@ -76,31 +76,35 @@ func (r *route) givePlaces(limit int) (given int) {
 		}
 		return given
 	}
-	maxFailing := max(1, r.upstream.Concurrency/2)
+	maxFailing := max(1, r.inForce.Concurrency/2)
 	r.resumeFailing(maxFailing - r.failingInFlight)
 
-	for given < limit && r.inFlight < r.upstream.Concurrency {
+	for given < limit && r.inFlight < r.inForce.Concurrency {
 		p, ok := r.turns.Next()
 		if !ok && len(r.failingQueue) > 0 && r.failingInFlight < maxFailing {
-			r.resumeFailing(1) // one that was resumed is held by its own limits, and left its place unused
+			r.resumeFailing(1) // one that was resumed is stopped by its own limits, and left its place unused
 			continue
 		}
 		if !ok || p.request > 0 && len(d.requests[p.request-1].places) == p.window {
 			return given
 		}
+		if !p.hasPlace() { // others have taken the free places that it was ready for
+			p.update()
+			continue
+		}
 		failing := p.isFailing()
 		if failing && r.failingInFlight >= maxFailing {
 			r.failingQueue = append(r.failingQueue, p)
-			p.hold()
+			p.suspend()
 			continue
 		}
-		switch permit, hold := r.upstream.Gate.TryJob(p.scope(), r.wake, p); hold {
-		case flow.HeldByRoute:
+		switch permit, obstacle := r.inForce.Gate.TryJob(p.scope(), r.wake, p); obstacle {
+		case flow.RouteLimits:
 			return given
-		case flow.HeldByTenant:
-			p.hold()
+		case flow.TenantLimits:
+			p.suspend()
 			p.recheckOwnRate()
-		case flow.NotHeld:
+		case flow.NoObstacle:
 			d.request(place{p, permit, failing})
 			given++
 		}
@@ -112,7 +116,7 @@ func (r *route) givePlaces(limit int) (given int) {
 func (r *route) resumeFailing(n int) {
 	for ; n > 0 && len(r.failingQueue) > 0; r.failingQueue = r.failingQueue[1:] {
 		if p := r.failingQueue[0]; r.turns.Find(p.Partition) == p {
-			p.isHeld = false
+			p.isSuspended = false
 			p.update()
 			n--
 		}
@@ -141,7 +145,7 @@ func (d *Dispatcher) start(req request, claimed store.Claimed) {
 			pl.free()
 			continue
 		}
-		t := &task{place: pl, job: claimed.Jobs[i], upstream: p.route.upstream, bytes: len(claimed.Jobs[i].Body)}
+		t := &task{place: pl, job: claimed.Jobs[i], inForce: p.route.inForce, bytes: len(claimed.Jobs[i].Body)}
 		p.route.bodies += t.bytes
 		d.bodies += t.bytes
 		if t.job.UnreadBytes > 0 {

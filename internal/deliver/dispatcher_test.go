@@ -156,3 +156,11 @@ func TestWhileJobsArriveADrainStarvesNoRoute(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobThatIsClaimedAsAttemptsAreCutIsReleasedUntried(t *testing.T) {
+	r := newRig(t, relaytest.NewUpstream(t, nil).Route("a"))
+	r.cutAttempts(errShutdown)
+	if s, mayGo := r.prepare(&task{job: &job.Job{Route: "a"}, inForce: r.Routes.Route("a")}); mayGo || s.Outcome != job.Release || s.Wait != 0 {
+		t.Errorf("it may go: %v, and else is settled with %+v", mayGo, s)
+	}
+}

@@ -49,3 +49,24 @@ per_tenant = { shared_cooldown = true }
 		}
 	})
 }
+
+func TestAnEndpointThatWorkedAndNowHangsLeavesPlacesForOthers(t *testing.T) {
+	t.Parallel()
+	stuck, healthy := relaytest.NewUpstream(t, relaytest.Hang), relaytest.NewUpstream(t, nil)
+	r := newRig(t, relaytest.EndpointsTOML+"concurrency = 16\ntimeout_ms = 600000\n")
+	send := func(id, url string, jobs int) {
+		e, _, err := r.Endpoints.Put(t.Context(), "hooks", id, endpoint.Spec{URL: url, Tenant: id})
+		check(t, err)
+		r.Endpoints.Report(e, true, http.StatusOK)
+		r.enqueue("hooks", jobs, e.Address)
+	}
+	send("first", stuck.URL, 20)
+	stuck.WaitCalls(8)
+	send("second", stuck.URL, 20)
+	stuck.WaitCalls(8 + 4)
+	send("healthy", healthy.URL, 20)
+	healthy.WaitCalls(20)
+	if n := len(stuck.Calls()); n != 8+4 {
+		t.Errorf("two endpoints that hang have %d of 16 places", n)
+	}
+}

@@ -75,7 +75,7 @@ func (m *memory) readJob(ctx context.Context, isUnproven bool) error {
 	if isUnproven {
 		since = since.Add(unprovenHandicap)
 	}
-	if err := m.request.growAsOf(ctx, m.job.UnreadBytes, since); err != nil {
+	if err := m.request.grow(ctx, m.job.UnreadBytes, since); err != nil {
 		return err
 	}
 	whole, err := m.d.Store.Read(ctx, m.job)
@@ -92,14 +92,13 @@ func (m *memory) readJob(ctx context.Context, isUnproven bool) error {
 }
 
 // LendBody implements upstream.Memory.
-func (m *memory) LendBody() bool {
+func (m *memory) LendBody() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.size > 0 && !m.isLent {
 		m.isLent, m.body, m.job.Body = true, m.job.Body, nil
 		m.watchBody()
 	}
-	return m.isLent
 }
 
 // watchBody drops the body once it has lain unused while others wait. It requires mu.
@@ -110,7 +109,7 @@ func (m *memory) watchBody() {
 		defer m.mu.Unlock()
 		switch {
 		case !m.isLent:
-		case m.sent > sent || !m.request.budget.isWanted():
+		case m.sent > sent || m.request.budget.line.Len() == 0:
 			m.watchBody()
 		default:
 			m.body, m.patience = nil, 2*m.patience
@@ -164,7 +163,7 @@ func (m *memory) readBodyAgain(ctx context.Context) ([]byte, error) {
 	m.countWaits(+1)
 	defer m.countWaits(-1)
 	for {
-		err := m.request.grow(ctx, m.size)
+		err := m.request.grow(ctx, m.size, time.Now())
 		var whole *job.Job
 		if err == nil {
 			whole, err = m.d.Store.Read(ctx, m.job)
@@ -184,7 +183,7 @@ func (m *memory) readBodyAgain(ctx context.Context) ([]byte, error) {
 func (m *memory) Reserve(ctx context.Context, n int) error {
 	m.countWaits(+1)
 	defer m.countWaits(-1)
-	return m.response.grow(ctx, n)
+	return m.response.grow(ctx, n, time.Now())
 }
 
 // Waited implements upstream.Memory.

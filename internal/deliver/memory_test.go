@@ -27,17 +27,13 @@ func randomBytes(n int) []byte {
 // occupy takes all of a budget, until the test repays it.
 func occupy(t *testing.T, b *budget) *loan {
 	l := &loan{budget: b, partition: job.Partition{Route: "another"}}
-	check(t, l.grow(t.Context(), 1<<30))
+	check(t, l.grow(t.Context(), 1<<30, time.Now()))
 	return l
 }
 
 func awaitWaiters(t *testing.T, b *budget, n int) {
 	t.Helper()
-	relaytest.Eventually(t, fmt.Sprint(n, " to wait for room"), func() bool {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		return len(b.waiting) == n
-	})
+	relaytest.Eventually(t, fmt.Sprint(n, " to wait for room"), func() bool { return b.line.Len() == n })
 }
 
 func TestNoRouteTenantOrEndpointCanUseUpABudget(t *testing.T) {
@@ -46,7 +42,7 @@ func TestNoRouteTenantOrEndpointCanUseUpABudget(t *testing.T) {
 	cancel()
 	gets := func(b *budget, p job.Partition) bool {
 		l := &loan{budget: b, partition: p}
-		_ = l.grow(atOnce, 10)
+		_ = l.grow(atOnce, 10, time.Now())
 		return l.bytes > 0
 	}
 	for _, c := range []struct {
@@ -130,7 +126,7 @@ func TestADroppedBodyIsSentOnAndDiesWholeHoweverLongItWaitsForRoom(t *testing.T)
 	<-began
 	others := occupy(t, r.largeJobs) // which it gets only once the body is dropped
 	close(goOn)
-	relaytest.Eventually(t, "the upload to wait for room", r.largeJobs.isWanted)
+	awaitWaiters(t, r.largeJobs, 1)
 	time.Sleep(timeout)
 	others.repay()
 

@@ -13,10 +13,10 @@ import (
 // flight. A route that a reload removes keeps it, so that its attempts still count
 // if it comes back. Only the dispatcher's goroutine uses what is in this file.
 type route struct {
-	d        *Dispatcher
-	name     string
-	upstream *routing.Route // nil if the configuration lacks it
-	wake     func()         // for its gate to call
+	d       *Dispatcher
+	name    string
+	inForce *routing.Route // nil if the configuration lacks it
+	wake    func()         // for its gate to call
 
 	turns    scheduler.Turns[*partition]
 	inFlight int
@@ -36,15 +36,15 @@ type partition struct {
 	turn    scheduler.Turn[*partition]
 	recheck *time.Timer // see recheckOwnRate
 
-	hasDue bool // as far as the store has told
-	isHeld bool // by its own limiter, or in the route's failingQueue
-	works  bool // it is an endpoint whose latest attempt succeeded
-	unread int  // its large jobs that have a place, and wait for room in memory
+	hasDue      bool // as far as the store has told
+	isSuspended bool // by its own limiter, or in the route's failingQueue
+	works       bool // it is an endpoint whose latest attempt succeeded
+	unread      int  // its large jobs that have a place, and wait for room in memory
 
 	// A claim asks for at most window jobs. It grows while the store has more, so
 	// a lone job costs few permits and a backlog few claims.
 	window  int
-	request int // its place in the dispatcher's requests, from 1; 0 if it has none
+	request int // its position in the dispatcher's requests, from 1; 0 if it has none
 }
 
 const firstWindow = 4
@@ -52,7 +52,7 @@ const firstWindow = 4
 func (d *Dispatcher) route(name string) *route {
 	r := d.routes[name]
 	if r == nil {
-		r = &route{d: d, name: name, upstream: d.Routes.Route(name)}
+		r = &route{d: d, name: name, inForce: d.Routes.Route(name)}
 		r.wake = func() { d.inbox.post(r.activate) }
 		d.routes[name] = r
 	}
@@ -68,7 +68,7 @@ func (r *route) activate() {
 
 // reconfigure takes up the route's present settings.
 func (r *route) reconfigure() {
-	r.upstream, r.failingQueue = r.d.Routes.Route(r.name), nil
+	r.inForce, r.failingQueue = r.d.Routes.Route(r.name), nil
 	for p := range r.turns.All() {
 		p.resume()
 	}
@@ -86,13 +86,13 @@ func (r *route) markDue(name job.Partition) {
 	r.activate()
 }
 
-// hold takes the partition out of the turns until resume.
-func (p *partition) hold() {
-	p.isHeld = true
+// suspend takes the partition out of the turns until resume.
+func (p *partition) suspend() {
+	p.isSuspended = true
 	p.update()
 }
 
-// recheckOwnRate keeps an endpoint's own rate from holding it for more than a second
+// recheckOwnRate keeps an endpoint's own rate from suspending it for more than a second
 // at a time, since that rate can be changed without the limiter hearing of it.
 func (p *partition) recheckOwnRate() {
 	switch {
@@ -109,7 +109,7 @@ func (p *partition) Wake() { p.route.d.inbox.post(p.resume) }
 
 func (p *partition) resume() {
 	if p.route.turns.Find(p.Partition) == p { // a limiter may call after the partition is gone
-		p.isHeld = false
+		p.isSuspended = false
 		p.update()
 		p.route.activate()
 	}
@@ -125,11 +125,12 @@ func (p *partition) noteRead() {
 // and then its route, if there is nothing left to do.
 func (p *partition) update() {
 	r, inFlight := p.route, p.turn.InFlight()
-	r.turns.SetReady(&p.turn, p.hasDue && !p.isHeld && p.hasPlace())
+	r.turns.SetReady(&p.turn, p.hasDue && !p.isSuspended && p.hasPlace())
 	if p.hasDue || inFlight > 0 {
 		return
 	}
-	if r.turns.Leave(&p.turn); r.turns.IsEmpty() {
+	r.turns.Leave(&p.turn)
+	if r.turns.IsEmpty() {
 		delete(r.d.routes, r.name)
 	}
 }
@@ -138,14 +139,18 @@ func (p *partition) update() {
 // endpoint has one at a time until it is known to work, and more places are of no use
 // while a job waits for room.
 func (p *partition) hasPlace() bool {
-	if p.route.upstream == nil || p.unread > 0 {
+	if p.route.inForce == nil || p.unread > 0 {
 		return false
 	}
-	limit := p.route.upstream.PerTenant.Concurrency
-	if p.isUnproven() {
-		limit = 1
+	r, inFlight := p.route, p.turn.InFlight()
+	switch limit := r.inForce.PerTenant.Concurrency; {
+	case p.isUnproven():
+		return inFlight == 0
+	case limit > 0:
+		return inFlight < limit
 	}
-	return limit == 0 || p.turn.InFlight() < limit
+	// An endpoint that works may begin to hang at any time, so it leaves as many places free as it has.
+	return p.Endpoint == "" || inFlight < max(1, r.inForce.Concurrency-r.inFlight)
 }
 
 // scope says whose per_tenant limits the partition is under.

@@ -6,7 +6,6 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
-	"relay/internal/routing"
 	"relay/internal/store"
 )
 
@@ -29,25 +28,21 @@ func (d *Dispatcher) runUpkeep() {
 
 // killExpired moves waiting jobs to the DLQ once their X-Relay-Expires-At has passed.
 func (d *Dispatcher) killExpired() error {
-	expired, routes := job.Filter{ExpiredBy: time.Now()}, map[string]bool{}
-	for _, expired.Status = range job.WaitingStatuses() {
+	now, routes := time.Now(), map[string]bool{}
+	for _, status := range job.WaitingStatuses() {
+		expired := job.Filter{ExpiredBy: now, Status: status}
 		if err := d.Store.Scan(d.dispatching, job.Selection{Filter: expired}, func(e store.Entry) { routes[e.Route] = true }); err != nil {
 			return err
 		}
 	}
 	for name := range routes {
 		if route := d.Routes.Route(name); route != nil {
-			if err := d.kill(route, job.Selection{Filter: job.Filter{ExpiredBy: expired.ExpiredBy}}, expiredCause); err != nil {
+			if _, err := d.Acceptor.Kill(d.dispatching, d.Store, route, job.Selection{Filter: job.Filter{ExpiredBy: now}}, expiredCause); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (d *Dispatcher) kill(route *routing.Route, s job.Selection, cause string) error {
-	_, err := d.Acceptor.Kill(d.dispatching, d.Store, route, s, cause)
-	return err
 }
 
 // discardOld applies each route's dlq_retention_ms.

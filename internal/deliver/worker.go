@@ -1,10 +1,13 @@
 package deliver
 
 import (
+	"context"
 	"time"
 
 	"relay/internal/job"
 	"relay/internal/routing"
+	"relay/internal/upstream"
+	"relay/internal/webhook/endpoint"
 )
 
 const (
@@ -18,18 +21,22 @@ const (
 // task is a claimed job with its place.
 type task struct {
 	place
-	job      *job.Job
-	upstream *routing.Route // as configured when the place was given
-	bytes    int            // of the body, if the claim read it
-	memory   *memory        // nil unless the job is large or its response is kept
+	job     *job.Job
+	inForce *routing.Route     // as configured when the place was given
+	bytes   int                // of the body, if the claim read it
+	to      *endpoint.Endpoint // nil unless isForEndpoint
+	memory  *memory            // nil unless the job is large or its response is kept
 
 	isUnproven              bool // its endpoint was not known to work
 	isConclusive, succeeded bool // of an attempt to an endpoint
 }
 
+func (t *task) isForEndpoint() bool { return t.job.Endpoint != "" && t.inForce.Endpoints != nil }
+
 // worker does one task after another.
 type worker struct {
 	*Dispatcher
+	sender upstream.Attempt
 
 	// The attempt under way, and the timer that marks it once it is slow.
 	id      job.ID
@@ -37,6 +44,9 @@ type worker struct {
 	slow    *time.Timer
 	marked  chan func()
 }
+
+// Context implements http1.Caller.
+func (w *worker) Context() context.Context { return w.attempting }
 
 // hand gives a task to an idle worker, or else to a new one. Reusing workers spares
 // each attempt a timer, and the growth of a new goroutine's stack.

@@ -12,6 +12,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
+	"relay/internal/upstream/http1"
 )
 
 // Target is where one attempt goes on a route with endpoints. Attempts only read
@@ -25,10 +26,10 @@ type Target struct {
 // destination is the part of an attempt that does not come from the caller. A
 // route with a url has one; a route with endpoints makes one for each attempt.
 type destination struct {
-	url         *url.URL
-	origin      string   // scheme and host, which may be shown
-	proxy       *url.URL // nil if there is none
-	unreachable error    // why no connection can be made
+	http1.Address
+	// isEndpoint says that it is a customer's, and so is shown little of the caller's
+	// request and is given no time past the route's timeout_ms.
+	isEndpoint bool
 
 	prefix      string // what precedes the path: the origin if a proxy reads the request
 	path, query string
@@ -38,27 +39,27 @@ type destination struct {
 }
 
 // destinationOf joins the route's settings with an endpoint's, which win.
-func (r *Route) destinationOf(to *Target) *destination {
+func (c *Client) destinationOf(to *Target) *destination {
 	u := to.URL
 	d := &destination{
-		url: u, origin: u.Scheme + "://" + u.Host,
+		Address: c.Transport.Address(u), isEndpoint: c.Endpoints != nil,
 		path: escapeInvalid(cmp.Or(u.RawPath, u.EscapedPath())), query: escapeInvalid(u.RawQuery),
-		signingKeys: slices.Concat(to.SigningKeys, r.SigningKeys),
+		signingKeys: slices.Concat(to.SigningKeys, c.SigningKeys),
 	}
 	d.header = d.header.With(fasthttp.HeaderHost, u.Host)
-	if d.proxy, d.unreachable = r.dialer.proxyFor(u); d.proxy != nil && u.Scheme == "http" {
-		d.prefix = d.origin
-		d.header = append(d.header, proxyCredentials(d.proxy)...)
+	if d.Proxy != nil && u.Scheme == "http" {
+		d.prefix = d.Origin
+		d.header = append(d.header, d.ProxyCredentials()...)
 	}
-	if r.Endpoints != nil {
-		d.header = d.header.With(fasthttp.HeaderUserAgent, r.dialer.userAgent)
-		d.set(r.Headers)
+	if d.isEndpoint {
+		d.header = d.header.With(fasthttp.HeaderUserAgent, c.Transport.UserAgent)
+		d.set(c.Headers)
 	}
 	if u.User != nil {
-		d.header = d.header.With(fasthttp.HeaderAuthorization, basicAuth(u.User))
+		d.header = d.header.With(fasthttp.HeaderAuthorization, http1.BasicAuth(u.User))
 	}
 	d.set(to.Headers)
-	if r.OAuth2 != nil {
+	if c.OAuth2 != nil {
 		d.reserve(fasthttp.HeaderAuthorization)
 	}
 	if len(d.signingKeys) > 0 {

@@ -15,14 +15,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
 	"github.com/valyala/fasthttp"
 	"golang.org/x/net/http/httpproxy"
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
+	"relay/internal/upstream/http1"
 	"relay/internal/webhook/signature"
 )
 
@@ -39,10 +38,10 @@ func withEndpoints(allow ...string) func(*config.Route) {
 
 var toLoopback = withEndpoints("127.0.0.1/32")
 
-func deliverTo(t *testing.T, r *Route, rawURL string, want job.Outcome) job.Attempt {
+func deliverTo(t *testing.T, r *Client, rawURL string, want job.Outcome) job.Attempt {
 	t.Helper()
 	j := newJob()
-	if s := r.Deliver(t.Context(), j, flow.Permit{}, &Target{URL: must(url.Parse(rawURL))}, nil); s.Outcome != want {
+	if s := attempt(t.Context(), r, j, &Target{URL: must(url.Parse(rawURL))}); s.Outcome != want {
 		t.Errorf("the outcome is %d, want %d, after %+v", s.Outcome, want, j.LastAttempt())
 	}
 	return j.LastAttempt()
@@ -67,10 +66,10 @@ func TestACustomerSeesOnlyTheCallersContentFields(t *testing.T) {
 	})
 	j := newJob("content-type: text/plain", "Content-Encoding: br", "Authorization: app", "Cookie: a=b", "User-Agent: app", "Idempotency-Key: k", "traceparent: t")
 	j.Path = "/app?app=1"
-	r.Deliver(t.Context(), j, flow.Permit{}, &Target{
+	attempt(t.Context(), r, j, &Target{
 		URL:     must(url.Parse(strings.Replace(up.URL, "//", "//u:urlpassword@", 1) + "/hook?t=querytoken1")),
 		Headers: map[string]string{"x-both": "customtoken", "Content-Length": "0"}, SigningKeys: keys[:2],
-	}, nil)
+	})
 
 	call := up.Calls()[0]
 	const want = "Authorization Content-Encoding Content-Length Content-Type User-Agent Webhook-Id Webhook-Signature Webhook-Timestamp " +
@@ -89,20 +88,19 @@ func TestACustomerSeesOnlyTheCallersContentFields(t *testing.T) {
 
 func TestTheGuardChecksTheAddressThatIsDialled(t *testing.T) {
 	up := canned(t, ok+"Content-Length: 0\r\n\r\n", true)
-	table := NewTable(configFor("", withEndpoints()), metrics.NewSet(), "")
-	defer table.Close()
+	r := routeTo(t, "", withEndpoints())
 	wantForbidden := func() {
 		t.Helper()
 		for _, host := range []string{"127.0.0.1", "localhost", "[::ffff:127.0.0.1]"} {
-			if got := deliverTo(t, table.Route("r"), strings.Replace(up.url, "127.0.0.1", host, 1), job.Retry); !strings.Contains(got.Error, "forbidden_address") {
+			if got := deliverTo(t, r, strings.Replace(up.url, "127.0.0.1", host, 1), job.Retry); !strings.Contains(got.Error, "forbidden_address") {
 				t.Errorf("%s gives %+v", host, got)
 			}
 		}
 	}
 	wantForbidden()
-	table.Reload(configFor("", toLoopback))
-	deliverTo(t, table.Route("r"), up.url, job.Succeed)
-	table.Reload(configFor("", withEndpoints())) // the idle connection goes with the rule that allowed it
+	r = reload(t, r, "", toLoopback)
+	deliverTo(t, r, up.url, job.Succeed)
+	r = reload(t, r, "", withEndpoints()) // the idle connection goes with the rule that allowed it
 	wantForbidden()
 	if up.conns.Load() != 1 || up.requests.Load() != 1 {
 		t.Errorf("the listener saw %d connections and %d requests", up.conns.Load(), up.requests.Load())
@@ -118,21 +116,21 @@ func TestEndpointsUseAProxyOnlyIfToldToAndThenAlways(t *testing.T) {
 		t.Errorf("with no proxy for the scheme: %+v; the proxy got %+v", got, proxy.Calls())
 	}
 	r := viaProxy(t, httpproxy.Config{HTTPProxy: proxy.URL}, "", withEndpoints())
-	if r.destinationOf(&Target{URL: must(url.Parse("http://customer.invalid"))}).proxy != nil {
+	if r.destinationOf(&Target{URL: must(url.Parse("http://customer.invalid"))}).Proxy != nil {
 		t.Error("a route without use_proxy follows HTTP_PROXY")
 	}
 }
 
 func TestEndpointsShareConnectionsByOriginUnderOneBound(t *testing.T) {
 	r := routeTo(t, "", toLoopback)
-	r.idle.limit = 2
+	r.Transport = http1.NewTransport(http1.Options{TLS: r.Transport.TLS, Proxy: r.Transport.Proxy, MaxIdle: 2})
 	var ups []*rawServer
 	for i := range 4 {
 		ups = append(ups, canned(t, ok+"Content-Length: 0\r\n\r\n", true))
 		deliverTo(t, r, ups[i].url+"/a", job.Succeed)
 		deliverTo(t, r, ups[i].url+"/b", job.Succeed)
-		if ups[i].conns.Load() != 1 || ups[i].requests.Load() != 2 || r.idle.count != min(i+1, 2) {
-			t.Errorf("origin %d had %d connections, and %d are idle", i, ups[i].conns.Load(), r.idle.count)
+		if ups[i].conns.Load() != 1 || ups[i].requests.Load() != 2 || r.Transport.CountIdle() != min(i+1, 2) {
+			t.Errorf("origin %d had %d connections, and %d are idle", i, ups[i].conns.Load(), r.Transport.CountIdle())
 		}
 	}
 	if deliverTo(t, r, ups[2].url, job.Succeed); ups[2].conns.Load() != 1 {
@@ -170,7 +168,7 @@ func TestAnEndpointsRetryAfterDoesNotShortenTheBackoff(t *testing.T) {
 	j.AttemptCount = 40
 	var longest time.Duration
 	for range 20 {
-		wait := judge(r.Route, j, job.Async, result{status: 503, retryAfter: 30 * time.Second}).Wait
+		wait := Judge(r.Route, j, &Facts{Mode: job.Async, Status: 503, RetryAfter: 30 * time.Second}).Wait
 		if longest = max(longest, wait); wait < 30*time.Second {
 			t.Errorf("the wait is %v", wait)
 		}

@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/net/http/httpproxy"
 
 	"relay/internal/config"
@@ -30,7 +29,7 @@ func startTLS(t *testing.T, clientAuth tls.ClientAuthType) (*httptest.Server, *t
 	conns := new(atomic.Int32)
 	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.Copy(io.Discard, req.Body)
-		<-time.After(2 * watchDelay) // TLS has to survive the deadline that starts the watch
+		<-time.After(20 * time.Millisecond) // TLS has to survive the deadline that starts the watch
 		_, _ = io.WriteString(w, req.Host)
 	}))
 	s.TLS, s.EnableHTTP2 = &tls.Config{ClientAuth: clientAuth, NextProtos: []string{"h2", "http/1.1"}}, true
@@ -87,12 +86,10 @@ func TestSilentHandshakeTimesOutWithNothingSent(t *testing.T) {
 }
 
 // viaProxy returns a route whose host only the proxy knows; it is never resolved.
-func viaProxy(t *testing.T, proxies httpproxy.Config, rawURL string, tweaks ...func(*config.Route)) *Route {
-	table := NewTable(&config.Config{}, metrics.NewSet(), "1.2.3")
-	table.proxies = proxies
-	table.Reload(configFor(rawURL, tweaks...))
-	t.Cleanup(table.Close)
-	return table.Route("r")
+func viaProxy(t *testing.T, proxies httpproxy.Config, rawURL string, tweaks ...func(*config.Route)) *Client {
+	c := NewClient(configFor(rawURL, tweaks...), proxies, "relay/1.2.3", nil)
+	t.Cleanup(c.Transport.Close)
+	return c
 }
 
 func TestPlainRequestsGoThroughTheProxy(t *testing.T) {
@@ -102,7 +99,7 @@ func TestPlainRequestsGoThroughTheProxy(t *testing.T) {
 	if call := proxy.Calls()[0]; call.URI != "http://upstream.invalid/v1?a=1" || call.Header.Get("Proxy-Authorization") != "Basic dXNlcjpwYXNz" {
 		t.Errorf("the proxy got %+v", call)
 	}
-	if viaProxy(t, env, "http://api.direct.invalid").destination.proxy != nil {
+	if viaProxy(t, env, "http://api.direct.invalid").destination.Proxy != nil {
 		t.Error("NO_PROXY is ignored")
 	}
 	j := newJob()

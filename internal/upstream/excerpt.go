@@ -6,55 +6,36 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/job"
+	"relay/internal/upstream/http1"
 )
-
-// maxExcerptSource is how much of a body is held for its excerpt. It is more
-// than the excerpt, because a decoder may need that before it yields anything.
-const maxExcerptSource = 32 << 10
-
-// AwaitExcerpt gives the start of a failed sync call's response a moment to
-// arrive, for when the attempt is recorded before the body is read, or instead.
-// Whole and Stream still give the full body afterwards.
-func (x *Exchange) AwaitExcerpt() {
-	if _, whole := x.Whole(); whole || x.body.source == nil {
-		return
-	}
-	x.watch()
-	_ = x.conn.socket.SetReadDeadline(time.Now().Add(watchDelay))
-	for source := x.body.source; x.body.err == nil && len(x.ahead) < job.MaxResponseBytes; x.Whole() {
-		if _, err := source.Peek(source.Buffered() + 1); err != nil {
-			return
-		}
-	}
-}
 
 // RecordFailure adds to a sync call's latest attempt, if that failed, the start
 // of its response as far as it has been read.
-func (x *Exchange) RecordFailure(j *job.Job) {
-	if x.failed && x.status != 0 && x.status == j.LastAttempt().StatusCode {
-		x.recordExcerpt(j)
+func (a *Attempt) RecordFailure() {
+	if status := a.Facts.Status; a.failed && status != 0 && status == a.job.LastAttempt().StatusCode {
+		a.recordExcerpt()
 	}
 }
 
-func (x *Exchange) recordExcerpt(j *job.Job) {
-	j.Attempts[len(j.Attempts)-1].ResponseBody = job.Clip(x.excerpt(j), job.MaxResponseBytes)
+func (a *Attempt) recordExcerpt() {
+	a.job.Attempts[len(a.job.Attempts)-1].ResponseBody = job.Clip(a.excerpt(), job.MaxResponseBytes)
 }
 
 // excerpt returns the start of the response's body as text without secrets.
-func (x *Exchange) excerpt(j *job.Job) string {
-	text, cut := x.ahead, !x.body.isComplete() || x.truncated
+func (a *Attempt) excerpt() string {
+	text, cut := a.Received, !a.IsComplete() || a.Truncated
 	if len(text) == 0 {
 		return ""
 	}
-	if encoding := x.head.contentEncoding(); encoding != "" {
+	if encoding := a.Head.ContentEncoding(); encoding != "" {
 		var whole bool
-		text, whole = decompress(encoding, text[:min(len(text), maxExcerptSource)])
-		if cut = !whole; cut && len(text) == 0 {
+		text, whole = decompress(encoding, text[:min(len(text), http1.StartBytes)])
+		cut = !whole
+		if cut && len(text) == 0 {
 			// Bytes that cannot be read cannot be cleared of secrets either.
 			return fmt.Sprintf("(not kept: relay could not decode the Content-Encoding %.20q)", encoding)
 		}
@@ -62,18 +43,7 @@ func (x *Exchange) excerpt(j *job.Job) string {
 	if len(text) > job.MaxResponseBytes {
 		text, cut = text[:job.MaxResponseBytes], true
 	}
-	return x.scrub(j, string(text), cut)
-}
-
-// contentEncoding lists the codings that were applied to the body.
-func (h *head) contentEncoding() string {
-	var codings []string
-	for _, f := range h.fields {
-		if f.kind == contentEncoding && len(f.value) > 0 && !equalFold(f.value, "identity") {
-			codings = append(codings, string(f.value))
-		}
-	}
-	return strings.Join(codings, ", ")
+	return a.scrub(string(text), cut)
 }
 
 // decompress returns as much as an attempt keeps, from a body that may be
@@ -111,7 +81,8 @@ type capped []byte
 
 func (c *capped) Write(p []byte) (int, error) {
 	n := min(len(p), job.MaxResponseBytes-len(*c))
-	if *c = append(*c, p[:n]...); n < len(p) {
+	*c = append(*c, p[:n]...)
+	if n < len(p) {
 		return n, io.ErrShortWrite
 	}
 	return n, nil

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,25 +12,25 @@ import (
 	"relay/internal/webhook/signature"
 )
 
-// appendHead appends all of j's next attempt that comes before the body.
-func (x *Exchange) appendHead(dst []byte, j *job.Job, now time.Time) []byte {
-	r, to := x.route, x.to
+// appendHead appends all of the request that comes before the body.
+func (a *Attempt) appendHead(dst []byte, j *job.Job, now time.Time) []byte {
+	r, to := a.client, a.to
 	if j.Verified && r.Verify != nil {
-		x.signature = r.Verify.Sign(j, now)
+		a.signature = r.Verify.Sign(j, now)
 	} else if len(to.signingKeys) > 0 {
-		x.signature = signature.AppendStandard(nil, to.signingKeys, j.Message().String(), now, j.Body)
+		a.signature = signature.AppendStandard(nil, to.signingKeys, j.Message().String(), now, j.Body)
 	}
 
-	rest, appendFields := j.Path, x.appendCallerFields
-	if r.Endpoints != nil {
-		rest, appendFields = "", x.appendContentFields
+	rest, appendFields := j.Path, a.appendCallerFields
+	if to.isEndpoint {
+		rest, appendFields = "", a.appendContentFields
 	}
 	dst = append(append(dst, j.Method...), ' ')
 	dst = append(to.appendTarget(dst, rest), " HTTP/1.1\r\n"...)
 	dst = appendFields(append(dst, to.header...), j)
-	dst = append(dst, x.signature...)
-	if x.token != nil {
-		dst = append(append(append(dst, "Authorization: Bearer "...), x.token.AccessToken...), "\r\n"...)
+	dst = append(dst, a.signature...)
+	if a.token != nil {
+		dst = append(append(append(dst, "Authorization: Bearer "...), a.token.AccessToken...), "\r\n"...)
 	}
 	dst = j.ID.Append(append(dst, "X-Relay-Request-Id: "...))
 	dst = strconv.AppendInt(append(dst, "\r\nX-Relay-Attempt: "...), int64(j.AttemptCount+1), 10)
@@ -40,31 +41,31 @@ func (x *Exchange) appendHead(dst []byte, j *job.Job, now time.Time) []byte {
 }
 
 // appendCallerFields appends those that nothing replaces, and the defaults for those that a job lacks.
-func (x *Exchange) appendCallerFields(dst job.Header, j *job.Job) job.Header {
+func (a *Attempt) appendCallerFields(dst job.Header, j *job.Job) job.Header {
 	keyName := []byte(job.IdempotencyKey)
-	needsKey := x.mode == job.Async && !isKeyed(j) && !x.to.replaces(keyName)
+	needsKey := a.Facts.Mode == job.Async && !isKeyed(j) && !a.to.replaces(keyName)
 	for line := range bytes.Lines(j.Header) {
 		name, _, _ := bytes.Cut(line, []byte(":"))
 		isEmptyKey := needsKey && bytes.EqualFold(name, keyName)
-		isSigned := x.signature != nil && x.signature.Get(string(name)) != nil
-		if !isEmptyKey && !isSigned && !x.to.replaces(name) {
+		isSigned := a.signature != nil && a.signature.Get(string(name)) != nil
+		if !isEmptyKey && !isSigned && !a.to.replaces(name) {
 			dst = append(dst, line...)
 		}
 	}
 	if needsKey {
 		dst = append(j.Message().Append(append(dst, job.IdempotencyKey+": "...)), "\r\n"...)
 	}
-	if agent := []byte(fasthttp.HeaderUserAgent); j.IsCallback && !x.to.replaces(agent) && j.Header.Get(string(agent)) == nil {
-		dst = dst.Add(agent, []byte(x.route.dialer.userAgent))
+	if agent := []byte(fasthttp.HeaderUserAgent); j.IsCallback && !a.to.replaces(agent) && j.Header.Get(string(agent)) == nil {
+		dst = dst.Add(agent, []byte(a.client.Transport.UserAgent))
 	}
 	return dst
 }
 
 // appendContentFields appends the only fields of a caller that a customer may
 // see. Any other could hold one of the app's credentials.
-func (x *Exchange) appendContentFields(dst job.Header, j *job.Job) job.Header {
+func (a *Attempt) appendContentFields(dst job.Header, j *job.Job) job.Header {
 	for name, value := range j.Header.All() {
-		if (equalFold(name, fasthttp.HeaderContentType) || equalFold(name, fasthttp.HeaderContentEncoding)) && !x.to.replaces(name) {
+		if isAnyOf(name, fasthttp.HeaderContentType, fasthttp.HeaderContentEncoding) && !a.to.replaces(name) {
 			dst = dst.Add(name, value)
 		}
 	}
@@ -73,4 +74,8 @@ func (x *Exchange) appendContentFields(dst job.Header, j *job.Job) job.Header {
 
 func expectsBody(method string) bool {
 	return method == fasthttp.MethodPost || method == fasthttp.MethodPut || method == fasthttp.MethodPatch
+}
+
+func isAnyOf(name []byte, names ...string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return bytes.EqualFold(name, []byte(other)) })
 }

@@ -14,8 +14,8 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
+	"relay/internal/upstream/http1"
 )
 
 func keeping(r *config.Route) { r.Keep = time.Hour }
@@ -73,14 +73,14 @@ func TestAnUploadThatRelayCutsIsNoSuccess(t *testing.T) {
 	for _, size := range []int{1_000_000, 10_000_000} { // the first fits relay's own socket buffer
 		j := jobOfSize(size)
 		deliver(t, routeTo(t, up.url, func(r *config.Route) { r.Timeout = time.Second }), j, job.Retry)
-		if !j.OutcomeUnknown || j.LastAttempt().Error != ErrUploadCut.Error() {
+		if !j.OutcomeUnknown || j.LastAttempt().Error != http1.ErrUploadCut.Error() {
 			t.Errorf("%d bytes leave %+v", size, j.Progress)
 		}
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	j := jobOfSize(10_000_000)
-	if s := routeTo(t, up.url).Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
+	if s := attempt(ctx, routeTo(t, up.url), j, nil); !isCut(s, j) {
 		t.Errorf("a shutdown gives the outcome %d after %+v", s.Outcome, j.Progress)
 	}
 }
@@ -186,7 +186,7 @@ func TestAShutdownDuringAKeptResponseCutsTheAttempt(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	r, j := routeTo(t, canned(t, ok+"Content-Length: 1000\r\n\r\nhello", true).url, keeping), newJob()
-	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
+	if s := attempt(ctx, r, j, nil); !isCut(s, j) {
 		t.Errorf("the outcome is %d after %+v", s.Outcome, j.Progress)
 	}
 }

@@ -7,31 +7,33 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"relay/internal/upstream/http1"
 )
 
 // retryAfter returns the wait that a failure asks for, or 0.
-func (h *head) retryAfter(now time.Time) time.Duration {
-	if wait := parseRetryAfter(h.get("Retry-After"), h.get("Retry-After-Ms"), now); wait > 0 {
+func retryAfter(h *http1.Head, now time.Time) time.Duration {
+	if wait := parseRetryAfter(h.Get("Retry-After"), h.Get("Retry-After-Ms"), now); wait > 0 {
 		return wait
 	}
-	if h.isThrottled() {
-		return h.exhaustedFor(now)
+	if isThrottled(h) {
+		return exhaustedFor(h, now)
 	}
 	return 0
 }
 
-// cooldown returns how long the response asks all requests to stay away, or 0.
+// Cooldown returns how long the response asks all requests to stay away, or 0.
 // A success does so too, if it used up a quota.
-func (h *head) cooldown(now time.Time) time.Duration {
-	if h.isThrottled() {
-		return h.retryAfter(now)
+func Cooldown(h *http1.Head, now time.Time) time.Duration {
+	if isThrottled(h) {
+		return retryAfter(h, now)
 	}
-	return h.exhaustedFor(now)
+	return exhaustedFor(h, now)
 }
 
 // isThrottled counts a 403 too, which is GitHub's answer when a quota is spent.
-func (h *head) isThrottled() bool {
-	return h.status == http.StatusTooManyRequests || h.status == http.StatusForbidden
+func isThrottled(h *http1.Head) bool {
+	return h.Status == http.StatusTooManyRequests || h.Status == http.StatusForbidden
 }
 
 // quotaField matches the names under which APIs describe a quota, such as X-RateLimit-Reset,
@@ -43,17 +45,17 @@ type quota struct{ remaining, reset string }
 
 // exhaustedFor returns the wait until every quota that is used up has been reset, or 0.
 // With a 429, a quota that does not say what remains is taken to be used up.
-func (h *head) exhaustedFor(now time.Time) (wait time.Duration) {
-	for _, q := range h.quotas() {
-		if q.remaining == "0" || q.remaining == "" && h.status == http.StatusTooManyRequests {
+func exhaustedFor(h *http1.Head, now time.Time) (wait time.Duration) {
+	for _, q := range quotasOf(h) {
+		if q.remaining == "0" || q.remaining == "" && h.Status == http.StatusTooManyRequests {
 			wait = max(wait, parseReset(q.reset, now))
 		}
 	}
 	return wait
 }
 
-// quotas returns the quotas that the response describes, by name.
-func (h *head) quotas() map[string]quota {
+// quotasOf returns the quotas that the response describes, by name.
+func quotasOf(h *http1.Head) map[string]quota {
 	quotas := map[string]quota{}
 	set := func(name, part, value string) {
 		q := quotas[name]
@@ -65,12 +67,12 @@ func (h *head) quotas() map[string]quota {
 		}
 		quotas[name] = q
 	}
-	for _, f := range h.fields {
-		name := strings.ToLower(string(f.name))
+	for _, f := range h.Fields {
+		name := strings.ToLower(string(f.Name))
 		if name == "ratelimit" { // the IETF's: "burst";r=0;t=30, or in earlier drafts remaining=0, reset=30
-			for item := range elements(f.value) {
+			for item := range strings.SplitSeq(string(f.Value), ",") {
 				policy := ""
-				for parameter := range strings.SplitSeq(string(item), ";") {
+				for parameter := range strings.SplitSeq(item, ";") {
 					if key, value, ok := strings.Cut(strings.TrimSpace(parameter), "="); ok {
 						set(policy, key, value)
 					} else {
@@ -80,7 +82,7 @@ func (h *head) quotas() map[string]quota {
 			}
 		} else if strings.Contains(name, "limit") {
 			if m := quotaField.FindStringSubmatch(name); m != nil {
-				set(m[1]+m[3], m[2], string(f.value))
+				set(m[1]+m[3], m[2], string(f.Value))
 			}
 		}
 	}
@@ -127,7 +129,7 @@ func parseRetryAfter(value, milliseconds string, now time.Time) time.Duration {
 // parseDecimal reads digits with an optional fraction, and saturates. Signs,
 // exponents and "Inf", which ParseFloat would take, give 0.
 func parseDecimal(text string, unit time.Duration) time.Duration {
-	if text == "" || strings.Trim(text, "0123456789.") != "" || strings.ContainsAny(text, "eExX_") {
+	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r != '.' && (r < '0' || r > '9') }) {
 		return 0
 	}
 	number, _ := strconv.ParseFloat(text, 64) // 0 if it is malformed, infinite if it is too large

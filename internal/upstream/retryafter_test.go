@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"relay/internal/upstream/http1"
 )
 
 func TestAQuotaThatIsUsedUpIsWaitedForInEveryDialect(t *testing.T) {
@@ -27,12 +29,12 @@ func TestAQuotaThatIsUsedUpIsWaitedForInEveryDialect(t *testing.T) {
 		`200|x-ratelimit-remaining: 1|x-ratelimit-reset: 60`:               {0, 0},
 		`503|Retry-After: 60`:                                              {60, 0},
 	} {
-		var h head
+		var h http1.Head
 		text := "HTTP/1.1 " + strings.ReplaceAll(response, "|", "\r\n") + "\r\n\r\n"
-		if err := h.read(bufio.NewReader(strings.NewReader(text))); err != nil {
+		if err := h.Read(bufio.NewReader(strings.NewReader(text))); err != nil {
 			t.Fatal(err)
 		}
-		if retry, cooldown := h.retryAfter(now), h.cooldown(now); retry != want.retry*time.Second || cooldown != want.cooldown*time.Second {
+		if retry, cooldown := retryAfter(&h, now), Cooldown(&h, now); retry != want.retry*time.Second || cooldown != want.cooldown*time.Second {
 			t.Errorf("%s: a retry waits %v, and the cooldown is %v", response, retry, cooldown)
 		}
 	}

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
@@ -16,26 +15,26 @@ const minSecretBytes = 5
 
 // scrub masks in text whatever secret the attempt carried, since an upstream
 // may echo it. cut says that text stops short, perhaps within a secret.
-func (x *Exchange) scrub(j *job.Job, text string, cut bool) string {
+func (a *Attempt) scrub(text string, cut bool) string {
 	if len(text) < minSecretBytes && !cut {
 		return text
 	}
 	s := scrubber{text: text, cut: cut}
-	s.url(x.to.url, x.to.path, x.to.query)
-	for name, value := range x.to.header.All() {
+	s.url(a.to.URL, a.to.path, a.to.query)
+	for name, value := range a.to.header.All() {
 		if !isPublicField(name, value) {
 			s.field(string(value))
 		}
 	}
-	for _, key := range x.to.signingKeys {
+	for _, key := range a.to.signingKeys {
 		s.value(base64.RawStdEncoding.EncodeToString(key))
 	}
-	for name, value := range x.signature.All() {
+	for name, value := range a.signature.All() {
 		if job.IsSecretHeader(string(name)) {
 			s.field(string(value))
 		}
 	}
-	if o := x.route.OAuth2; o != nil {
+	if o := a.client.OAuth2; o != nil {
 		s.value(o.ClientSecret)
 		for name, value := range o.Params {
 			if job.IsSecretHeader(name) || strings.Contains(name, "assertion") {
@@ -43,25 +42,25 @@ func (x *Exchange) scrub(j *job.Job, text string, cut bool) string {
 			}
 		}
 	}
-	if x.token != nil {
-		s.value(x.token.AccessToken)
+	if a.token != nil {
+		s.value(a.token.AccessToken)
 	}
-	for name, value := range j.Header.All() {
+	for name, value := range a.job.Header.All() {
 		if job.IsSecretHeader(string(name)) {
 			s.field(string(value))
-		} else if bytes.EqualFold(name, []byte("Referer")) {
+		} else if isAnyOf(name, "Referer") {
 			s.query(string(value))
 		}
 	}
-	s.query(j.Path)
+	s.query(a.job.Path)
 	return s.result()
 }
 
 // isPublicField reports whether a configured field cannot be a secret. Any other
 // might be, whatever its name.
 func isPublicField(name, value []byte) bool {
-	names := []string{"Host", "User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Content-Encoding"}
-	return slices.ContainsFunc(names, func(public string) bool { return equalFold(name, public) }) || isLiteral(string(value))
+	return isAnyOf(name, "Host", "User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Content-Encoding") ||
+		isLiteral(string(value))
 }
 
 func isLiteral(value string) bool {

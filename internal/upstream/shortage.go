@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // shortages are how the system says that relay has run out of something.
@@ -38,11 +37,4 @@ func hasLocalAddressFor(peer net.Addr) bool {
 	}
 	_ = udp.Close()
 	return true
-}
-
-// closeIdle frees the descriptors and ports of all idle connections.
-func (t *Table) closeIdle() {
-	for _, route := range t.current.Load().routes {
-		route.idle.reap(time.Now().Add(maxIdleTime))
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"relay/internal/config"
+	"relay/internal/upstream/http1"
 )
 
 // After a failed request for a token, attempts fail with its error for a pause,
@@ -38,7 +39,7 @@ type tokens struct {
 	failedAt time.Time
 }
 
-func newTokens(o *config.OAuth2, d *dialer) *tokens {
+func newTokens(o *config.OAuth2, via *http1.Transport) *tokens {
 	grant := &clientcredentials.Config{
 		TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, EndpointParams: url.Values{},
 	}
@@ -46,15 +47,15 @@ func newTokens(o *config.OAuth2, d *dialer) *tokens {
 		grant.EndpointParams.Set(name, value)
 	}
 	transport := &http.Transport{
-		Proxy:              func(r *http.Request) (*url.URL, error) { return d.proxies(r.URL) },
-		ProxyConnectHeader: http.Header{"User-Agent": {d.userAgent}},
-		TLSClientConfig:    d.tls.Clone(),
+		Proxy:              func(r *http.Request) (*url.URL, error) { return via.Proxy(r.URL) },
+		ProxyConnectHeader: http.Header{"User-Agent": {via.UserAgent}},
+		TLSClientConfig:    via.TLS.Clone(),
 		DisableKeepAlives:  true,
 	}
 	return &tokens{
 		grant: grant,
 		client: &http.Client{
-			Transport:     tokenTransport{transport, d.userAgent},
+			Transport:     tokenTransport{transport, via.UserAgent},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		fetching: make(chan struct{}, 1),

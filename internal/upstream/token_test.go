@@ -12,7 +12,6 @@ import (
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
 )
 
@@ -95,7 +94,7 @@ func TestTokenFetchCanBeCancelled(t *testing.T) {
 		cancel()
 		relaytest.Hang(w, req)
 	})
-	if s := routeTo(t, issuer.URL, withOAuth2(issuer.URL)).Deliver(ctx, newJob(), flow.Permit{}, nil, nil); s.Outcome != job.Retry || s.Conclusive {
+	if s := attempt(ctx, routeTo(t, issuer.URL, withOAuth2(issuer.URL)), newJob(), nil); s.Outcome != job.Retry || s.Conclusive {
 		t.Errorf("the outcome is %d", s.Outcome)
 	}
 }

@@ -3,7 +3,6 @@ package upstream
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -11,6 +10,7 @@ import (
 	"relay/internal/config"
 	"relay/internal/job"
 	"relay/internal/routing/flow"
+	"relay/internal/upstream/http1"
 	"relay/scheduler"
 )
 
@@ -23,19 +23,20 @@ const (
 // Outcome is what an attempt means for its request.
 type Outcome uint8
 
-// The last three are failures that another attempt might not meet.
+// The last four are failures that another attempt might not meet.
 const (
 	Failed Outcome = iota // in a way that another attempt would too
 	Succeeded
 	Cancelled    // its caller, or a shutdown, cut it short
 	Postponed    // relay lacked the means to send a job, so there was no attempt
+	Refused      // a sync call was allowed no attempt at all
 	Unrepeatable // sending the request again is not safe
 	Exhausted    // no attempts are left
 	Retry
 )
 
 // IsTransient reports whether the attempt failed, and another might not.
-func (o Outcome) IsTransient() bool { return o >= Unrepeatable }
+func (o Outcome) IsTransient() bool { return o >= Refused }
 
 // Verdict is an attempt's outcome, with what the caller needs to act on it.
 type Verdict struct {
@@ -45,21 +46,33 @@ type Verdict struct {
 	TimedOut   bool
 	Uncounted  bool          // a job keeps the attempt to spend again
 	RetryAfter time.Duration // as the upstream asked, or 0
+	isSeen     bool          // the upstream may have seen this attempt or an earlier one
 }
 
-// result is all that the verdict rests on.
-type result struct {
-	status     int
-	err        error // why there is no response, or why its status does not count
-	sent       bool
-	retryAfter time.Duration
+// MayQueue reports whether a sync call that ends so can be sent again as a job.
+func (v Verdict) MayQueue() bool {
+	return v.Outcome.IsTransient() && (v.Outcome != Unrepeatable || !v.isSeen)
+}
+
+// Facts is all that a verdict rests on, besides the route's settings and the job's history.
+type Facts struct {
+	Mode       job.Mode
+	Status     int   // 0 if no response came
+	Err        error // why there is no response, or why its status does not count
+	Sent       bool  // the upstream may have seen the request
+	RetryAfter time.Duration
 	advice     advice
 
-	cut      bool // its caller, or a shutdown, is the cause of err
-	ownFault bool // relay's want of a resource is
-	probe    bool // it tested an upstream whose breaker was open
-	inOutage bool // see flow.Permit.FailedInOutage
+	Cut      bool // its caller, or a shutdown, is the cause of Err
+	OwnFault bool // relay's want of a resource is
+
+	// Only the route's gate knows these two.
+	Probe    bool // it tested an upstream whose breaker was open
+	InOutage bool // see flow.Permit.FailedInOutage
 }
+
+// IsConclusive reports whether the attempt showed if the upstream works.
+func (f *Facts) IsConclusive() bool { return !f.Cut && !f.OwnFault }
 
 type advice uint8
 
@@ -69,96 +82,68 @@ const (
 	doNotRetry
 )
 
-func (x *Exchange) result(err error, now time.Time) result {
-	res := result{status: x.status, sent: x.sent}
-	if err != nil {
-		x.blame(&res, err)
-		return res
-	}
-	if x.status < fasthttp.StatusMultipleChoices && !slices.Contains(x.route.RetryStatuses, x.status) {
-		return res
-	}
-	res.retryAfter = x.head.retryAfter(now)
-	for _, name := range []string{ShouldRetry, StripeShouldRetry} {
-		switch value := x.head.get(name); {
-		case strings.EqualFold(value, "false"):
-			res.advice = doNotRetry
-		case strings.EqualFold(value, "true") && res.advice == noAdvice:
-			res.advice = doRetry
-		}
-	}
-	return res
-}
-
-// blame adds an error to the result, with whose doing it is.
-func (x *Exchange) blame(res *result, err error) {
-	x.allowForWaits()
-	keptWaiting := x.waited >= longWait && !isTimeout(err) && !errors.Is(err, ErrUploadCut)
-	res.err, res.cut, res.ownFault = err, x.isCancelled(), isShortage(err) || keptWaiting
-}
-
-// judge alone decides what follows an attempt, and whether it counts. It changes
+// Judge alone decides what follows an attempt, and whether it counts. It changes
 // nothing, and j does not hold the attempt yet.
-func judge(r *config.Route, j *job.Job, mode job.Mode, res result) Verdict {
-	v := Verdict{Status: res.status, RetryAfter: res.retryAfter}
-	isJob := mode == job.Async
-	backoff, maxAttempts, isGood := r.JobBackoff, r.MaxAttempts, res.status/100 == 2
+func Judge(r *config.Route, j *job.Job, f *Facts) Verdict {
+	v := Verdict{Status: f.Status, RetryAfter: f.RetryAfter, isSeen: f.Sent || j.OutcomeUnknown}
+	isJob := f.Mode == job.Async
+	backoff, maxAttempts, isGood := r.JobBackoff, r.MaxAttempts, f.Status/100 == 2
 	if !isJob {
 		backoff, maxAttempts = r.SyncBackoff, r.MaxSyncAttempts
-		isGood = res.status < fasthttp.StatusBadRequest && !slices.Contains(r.RetryStatuses, res.status)
+		isGood = f.Status < fasthttp.StatusBadRequest && !slices.Contains(r.RetryStatuses, f.Status)
 	}
 	attempt := j.AttemptCount + 1
 	isLast := attempt >= maxAttempts
 	// An outage must not kill a job, or a short queue would be probed to death.
-	isExcused := isJob && (res.ownFault || flow.IsOutage(res.status) && (res.probe || isLast && res.inOutage))
+	isExcused := isJob && (f.OwnFault || flow.IsOutage(f.Status) && (f.Probe || isLast && f.InOutage))
 	switch {
-	case isGood && res.err == nil:
+	case isGood && f.Err == nil:
 		v.Outcome = Succeeded
 		return v
-	case res.cut:
+	case f.Cut:
 		v.Outcome, v.Uncounted = Cancelled, isJob
-	case isJob && res.ownFault && !res.sent:
+	case isJob && f.OwnFault && !f.Sent:
 		v.Outcome = Postponed
-	case !isTransient(r, j, mode, res):
+	case !isTransient(r, j, f):
 		v.Outcome = Failed
-	case !isJob && !isRepeatable(r, j, res):
+	case !isJob && !isRepeatable(r, j, f):
 		v.Outcome = Unrepeatable
 	case isLast && !isExcused:
 		v.Outcome = Exhausted
 	default:
-		v.Outcome, v.Uncounted, v.Wait = Retry, isExcused, Wait(backoff, attempt, res.retryAfter)
+		v.Outcome, v.Uncounted, v.Wait = Retry, isExcused, Wait(backoff, attempt, f.RetryAfter)
 		if r.Endpoints != nil { // or a short Retry-After on a maintenance page would spend days' attempts in an hour
 			v.Wait = max(v.Wait, Wait(backoff, attempt, 0))
 		}
 	}
-	v.TimedOut = isTimeout(res.err) || errors.Is(res.err, ErrUploadCut)
+	v.TimedOut = http1.IsTimeout(f.Err) || errors.Is(f.Err, http1.ErrUploadCut)
 	return v
 }
 
-func isTransient(r *config.Route, j *job.Job, mode job.Mode, res result) bool {
+func isTransient(r *config.Route, j *job.Job, f *Facts) bool {
 	switch {
-	case res.err != nil:
+	case f.Err != nil:
 		return true
-	case res.advice != noAdvice:
-		return res.advice == doRetry
-	case res.status == fasthttp.StatusUnauthorized && r.OAuth2 != nil && j.LastAttempt().StatusCode != res.status:
+	case f.advice != noAdvice:
+		return f.advice == doRetry
+	case f.Status == fasthttp.StatusUnauthorized && r.OAuth2 != nil && j.LastAttempt().StatusCode != f.Status:
 		return true // the next attempt has a new token
-	case mode == job.Async:
-		return !slices.Contains(r.DeadStatuses, res.status)
-	case res.status == fasthttp.StatusConflict && j.OutcomeUnknown && isKeyed(j):
+	case f.Mode == job.Async:
+		return !slices.Contains(r.DeadStatuses, f.Status)
+	case f.Status == fasthttp.StatusConflict && j.OutcomeUnknown && isKeyed(j):
 		return true // the attempt that got no response may still be running
 	default:
-		return slices.Contains(r.RetryStatuses, res.status)
+		return slices.Contains(r.RetryStatuses, f.Status)
 	}
 }
 
 // isRepeatable is the guard that keeps a sync call from charging a card twice.
-func isRepeatable(r *config.Route, j *job.Job, res result) bool {
+func isRepeatable(r *config.Route, j *job.Job, f *Facts) bool {
 	switch j.Method {
 	case fasthttp.MethodGet, fasthttp.MethodHead, fasthttp.MethodPut, fasthttp.MethodDelete, fasthttp.MethodOptions, fasthttp.MethodTrace:
 		return true
 	}
-	unprocessed := !res.sent || res.status == fasthttp.StatusTooManyRequests
+	unprocessed := !f.Sent || f.Status == fasthttp.StatusTooManyRequests
 	return isKeyed(j) || r.RetryNonIdempotent || r.RetryUnprocessed && unprocessed
 }
 

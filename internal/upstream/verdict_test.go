@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"relay/internal/config"
+	"relay/internal/upstream/http1"
 )
 
 func TestRetryAfter(t *testing.T) {
@@ -102,9 +103,9 @@ func TestARateLimitsResetCountsAsRetryAfter(t *testing.T) {
 		"429\r\nX-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: 1700000000\r\n":    0,
 		"429\r\nX-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: soon\r\n":          0,
 	} {
-		var h head
-		if err := h.read(bufio.NewReader(strings.NewReader("HTTP/1.1 " + response + "\r\n"))); err != nil || h.retryAfter(now).Round(time.Millisecond) != want {
-			t.Errorf("%q asks for %v (%v), want %v", response, h.retryAfter(now), err, want)
+		var h http1.Head
+		if err := h.Read(bufio.NewReader(strings.NewReader("HTTP/1.1 " + response + "\r\n"))); err != nil || retryAfter(&h, now).Round(time.Millisecond) != want {
+			t.Errorf("%q asks for %v (%v), want %v", response, retryAfter(&h, now), err, want)
 		}
 	}
 }

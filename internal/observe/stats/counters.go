@@ -33,6 +33,7 @@ func NewCounters(set *metrics.Set) *Counters {
 type Route struct {
 	Accepted, Delivered, Dead *metrics.Counter // jobs
 	SyncAttempts, JobAttempts Attempts
+	Duration                  *metrics.PrometheusHistogram // of the wait for a response
 
 	name       string
 	set        *metrics.Set
@@ -65,6 +66,8 @@ func newRoute(set *metrics.Set, name string) *Route {
 	return &Route{
 		Accepted: jobs("accepted"), Delivered: jobs("delivered"), Dead: jobs("dead"),
 		SyncAttempts: attempts(job.Sync), JobAttempts: attempts(job.Async), name: name, set: set,
+		Duration: set.GetOrCreatePrometheusHistogramExt(fmt.Sprintf("relay_upstream_duration_seconds{route=%q}", name),
+			[]float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}),
 	}
 }
 

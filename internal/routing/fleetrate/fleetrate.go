@@ -125,7 +125,7 @@ func (s *Sharer) measure() report {
 	now := report{}
 	for _, route := range s.shared {
 		usage, st := route.Gate.Usage(), standing{Has: route.Gate.Fraction()}
-		if rate := route.Flow.RatePerSecond; usage.HeldBack {
+		if rate := route.Flow.RatePerSecond; usage.Limited {
 			st.Wants = 1
 		} else if rate > 0 {
 			used := float64(usage.Attempts) / interval.Seconds() / rate
@@ -227,7 +227,8 @@ func share(want float64, others []standing) float64 {
 	left, fair := 1-reserved, 0.0
 	for i, w := range wants {
 		part := min(w, left/float64(len(wants)-i))
-		if left -= part; w == want {
+		left -= part
+		if w == want {
 			fair = part
 		}
 	}

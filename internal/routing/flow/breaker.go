@@ -56,7 +56,8 @@ func (b *breaker) record(now time.Time, p pass, failed bool) bool {
 		b.failures = 0
 		return false
 	}
-	if b.failures++; b.failures >= b.threshold {
+	b.failures++
+	if b.failures >= b.threshold {
 		b.set(true, now)
 	}
 	return b.open

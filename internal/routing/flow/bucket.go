@@ -65,7 +65,8 @@ func (b *bucket) take(now time.Time, mode job.Mode) {
 	}
 	b.fill(now)
 	b.tokens--
-	if b.callsSinceJob++; mode == job.Async {
+	b.callsSinceJob++
+	if mode == job.Async {
 		b.callsSinceJob = 0
 	}
 }

@@ -124,13 +124,13 @@ func (g *Gate) refusal(now time.Time, own *limiter, after, maxWait time.Duration
 	return refusal
 }
 
-// Hold says whose limits keep a job from going.
-type Hold uint8
+// Obstacle says whose limits keep a job from going.
+type Obstacle uint8
 
 const (
-	NotHeld Hold = iota
-	HeldByRoute
-	HeldByTenant
+	NoObstacle Obstacle = iota
+	RouteLimits
+	TenantLimits
 )
 
 // Waker is told when a tenant's jobs may go. Unlike a func, it costs a tenant with no limits no allocation.
@@ -139,21 +139,21 @@ type Waker interface{ Wake() }
 // TryJob admits one attempt of a job, if no sync call waits and the limits allow it.
 // If not, it calls wakeRoute or tenant.Wake once it is worth asking again. Those run
 // with the gate locked, and must not wait. One goroutine at a time may call TryJob.
-func (g *Gate) TryJob(scope Scope, wakeRoute func(), tenant Waker) (Permit, Hold) {
+func (g *Gate) TryJob(scope Scope, wakeRoute func(), tenant Waker) (Permit, Obstacle) {
 	if !g.guarded.Load() && scope.RatePerSecond == 0 {
-		return Permit{}, NotHeld
+		return Permit{}, NoObstacle
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
 	if !g.route.admitsJob(now, wakeRoute) {
-		return Permit{}, HeldByRoute
+		return Permit{}, RouteLimits
 	}
 	own := g.tenants.of(scope)
 	if own != nil && !own.admitsJob(now, both(own.wakeJobs, tenant.Wake)) {
-		return Permit{}, HeldByTenant
+		return Permit{}, TenantLimits
 	}
-	return g.permit(now, scope, own, job.Async), NotHeld
+	return g.permit(now, scope, own, job.Async), NoObstacle
 }
 
 // both keeps an earlier wake, which may be nil. Two partitions share a scope when an

@@ -49,7 +49,7 @@ func admitJobs(g *Gate, scope Scope, n int) (got grant, took time.Duration) {
 	start, woken := time.Now(), make(chan struct{}, 2)
 	wake := func() { woken <- struct{}{} }
 	for got.N < n {
-		if permit, hold := g.TryJob(scope, wake, wakeFunc(wake)); hold == NotHeld {
+		if permit, hold := g.TryJob(scope, wake, wakeFunc(wake)); hold == NoObstacle {
 			got.all = append(got.all, permit)
 			got.Permit, got.N = got.all[0], len(got.all)
 		} else if got.N > 0 {

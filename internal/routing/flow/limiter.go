@@ -34,7 +34,7 @@ type limiter struct {
 // waiter is a sync call that waits for its turn.
 type waiter struct {
 	deadline time.Time
-	place    *list.Element // in limiter.calls
+	element  *list.Element // in limiter.calls
 
 	answered chan struct{} // closed once pass or refusal is set
 	pass     pass
@@ -83,7 +83,7 @@ func (l *limiter) awaitTurn(ctx context.Context, deadline time.Time) (pass, erro
 		return pass{}, refusal
 	}
 	w := &waiter{deadline: deadline, answered: make(chan struct{})}
-	w.place = l.calls.PushBack(w)
+	w.element = l.calls.PushBack(w)
 	l.serve(now)
 
 	l.mu.Unlock()
@@ -94,8 +94,8 @@ func (l *limiter) awaitTurn(ctx context.Context, deadline time.Time) (pass, erro
 	l.mu.Lock()
 
 	switch {
-	case w.place != nil:
-		l.calls.Remove(w.place)
+	case w.element != nil:
+		l.calls.Remove(w.element)
 		l.serve(time.Now())
 		return pass{}, ctx.Err()
 	case w.refusal != nil:
@@ -105,8 +105,8 @@ func (l *limiter) awaitTurn(ctx context.Context, deadline time.Time) (pass, erro
 }
 
 func (l *limiter) answer(w *waiter, p pass, refusal *Refusal) {
-	l.calls.Remove(w.place)
-	w.place, w.pass, w.refusal = nil, p, refusal
+	l.calls.Remove(w.element)
+	w.element, w.pass, w.refusal = nil, p, refusal
 	close(w.answered)
 }
 

@@ -5,7 +5,7 @@ import "time"
 // Usage is what a relay tells its fleet of a route with rate_scope = "fleet".
 type Usage struct {
 	Attempts  int  // since the last call of Usage
-	HeldBack  bool // the rate holds an attempt back now, or has refused a call since then
+	Limited   bool // the rate holds an attempt back now, or has refused a call since then
 	CoolUntil time.Time
 }
 
@@ -14,8 +14,8 @@ func (g *Gate) Usage() Usage {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := &g.route
-	u := Usage{Attempts: l.attempts, HeldBack: l.refused || l.calls.Len() > 0 || l.wakeJobs != nil, CoolUntil: l.coolUntil}
-	u.HeldBack = u.HeldBack && !l.breaker.open
+	u := Usage{Attempts: l.attempts, Limited: l.refused || l.calls.Len() > 0 || l.wakeJobs != nil, CoolUntil: l.coolUntil}
+	u.Limited = u.Limited && !l.breaker.open
 	l.attempts, l.refused = 0, false
 	return u
 }

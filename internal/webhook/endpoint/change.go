@@ -39,20 +39,16 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 		if bytes.Equal(value, before) {
 			return e, nil
 		}
-		if changed, err := r.writeWithin(ctx, n, value, e.version, rec.maxBytes); !errors.Is(err, job.ErrConflict) {
+		if changed, err := r.write(ctx, n, value, e.version, rec.maxBytes); !errors.Is(err, job.ErrConflict) {
 			return changed, err
 		}
 	}
 	return nil, ctx.Err()
 }
 
-// write replaces the row that has this version. The endpoint that it returns has none.
-func (r *Registry) write(ctx context.Context, n name, value []byte, version uint64) (*Endpoint, error) {
-	return r.writeWithin(ctx, n, value, version, 0)
-}
-
-// writeWithin is write with a bound, as in store.Row.
-func (r *Registry) writeWithin(ctx context.Context, n name, value []byte, version uint64, maxBytes int64) (*Endpoint, error) {
+// write replaces the row that has this version, within a bound as in store.Row.
+// The endpoint that it returns has none.
+func (r *Registry) write(ctx context.Context, n name, value []byte, version uint64, maxBytes int64) (*Endpoint, error) {
 	row := store.Row{Table: table, Key: n.key(), Value: value, Version: version, MaxBytes: maxBytes}
 	if err := r.opts.Store.Put(ctx, row); err != nil || value == nil {
 		return nil, err
@@ -93,10 +89,12 @@ func (r *Registry) Put(ctx context.Context, route, id string, s Spec) (e *Endpoi
 	}
 	n := name{route, id}
 	for {
-		if e, err = r.replace(ctx, n, s); !errors.Is(err, ErrUnknown) {
+		e, err = r.replace(ctx, n, s)
+		if !errors.Is(err, ErrUnknown) {
 			return e, false, err
 		}
-		if e, err = r.create(ctx, n, s); !errors.Is(err, job.ErrConflict) {
+		e, err = r.create(ctx, n, s)
+		if !errors.Is(err, job.ErrConflict) {
 			return e, err == nil, err
 		}
 	}
@@ -125,9 +123,9 @@ func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error
 	if _, err := r.sweep(ctx, n); err != nil { // a deleted endpoint may still hold the id
 		return nil, err
 	}
-	turn := &r.creating[maphash.String(r.seed, s.Tenant)%uint64(len(r.creating))]
-	turn.Lock()
-	defer turn.Unlock()
+	lock := &r.creating[maphash.String(r.seed, s.Tenant)%uint64(len(r.creating))]
+	lock.Lock()
+	defer lock.Unlock()
 	switch {
 	case r.stored(n) != nil:
 		return nil, job.ErrConflict
@@ -136,8 +134,8 @@ func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error
 	}
 	rec := record{Spec: s, serial: uint64(time.Now().UnixNano()) | job.SerialInKeys}
 	rec.Secret = secret
-	e, err := r.writeWithin(ctx, n, rec.encode(), 0, r.opts.Routes.Config().Storage.MaxBytes)
-	// Near the limit, another relay may have taken the last place at the same time.
+	e, err := r.write(ctx, n, rec.encode(), 0, r.opts.Routes.Config().Storage.MaxBytes)
+	// Near the limit, another relay may have created one at the same time.
 	nearLimit := r.count(n.route, s.Tenant) > MaxPerTenant*9/10
 	if err == nil && nearLimit && r.Refresh(ctx) == nil && r.count(n.route, s.Tenant) > MaxPerTenant {
 		_, err := r.Delete(ctx, n.route, n.id)

@@ -118,7 +118,8 @@ func readRecords(ctx context.Context, from store.Tables) (map[string]record, err
 		if row == nil {
 			continue
 		}
-		if records[key], err = decode(row); err != nil {
+		records[key], err = decode(row)
+		if err != nil {
 			return nil, fmt.Errorf("endpoint %s: %w", key, err)
 		}
 	}

@@ -176,15 +176,23 @@ func (r *Registry) reasonToDisable(route string, o outcomes) Reason {
 
 // IsFailing reports whether the endpoint's last attempt failed.
 func (r *Registry) IsFailing(route, id string) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	e := r.find(name{route, id})
-	return e != nil && r.outcomesOf(e).failingSince != 0
+	return r.outcomesOf(name{route, id}).failingSince != 0
 }
 
-// outcomesOf returns all that is known of e's attempts. The caller holds mu.
-func (r *Registry) outcomesOf(e *Endpoint) outcomes {
-	return r.observed[e.name()].mergeInto(e.outcomes)
+// Works reports whether the endpoint has had an attempt that succeeded, and none has failed since.
+func (r *Registry) Works(route, id string) bool {
+	known := r.outcomesOf(name{route, id})
+	return known.lastSuccess > known.enabledAt && known.failingSince == 0
+}
+
+// outcomesOf returns all that is known of an endpoint's attempts.
+func (r *Registry) outcomesOf(n name) (known outcomes) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if e := r.find(n); e != nil {
+		known = r.observed[n].mergeInto(e.outcomes)
+	}
+	return known
 }
 
 // keepSaving saves observations until ctx ends.

@@ -104,7 +104,7 @@ func (r *record) encode() []byte {
 }
 
 // readStart reads a row up to its headers, into e. It
-// returns the two fields that e has no place for.
+// returns the two fields that e has no field for.
 func readStart(in *codec.Reader, e *Endpoint) (url, secret []byte) {
 	version := in.Byte()
 	e.Serial = uint64(in.Number())

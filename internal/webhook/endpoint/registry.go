@@ -211,6 +211,16 @@ func (r *Registry) Of(j *job.Job) *Endpoint {
 	return e
 }
 
+// Resolve is Of for one who acts on the answer. Before it gives one that would end the job it
+// catches up with the fleet, where another relay may just have created or enabled the endpoint.
+func (r *Registry) Resolve(ctx context.Context, j *job.Job) (*Endpoint, error) {
+	if e := r.Of(j); e != nil && !e.Disabled {
+		return e, nil
+	}
+	err := r.Refresh(ctx)
+	return r.Of(j), err
+}
+
 // Refresh returns once the Registry knows of all that other relays have changed so far.
 func (r *Registry) Refresh(ctx context.Context) error { return r.opts.Store.Refresh(ctx) }
 

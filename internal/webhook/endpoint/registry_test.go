@@ -209,7 +209,7 @@ func TestLateSweepSparesJobsOfAnEndpointEnabledElsewhere(t *testing.T) {
 		e := r.stored(name{"hooks", "a"})
 		rec := e.record()
 		rec.disabled, rec.unswept, rec.outcomes.enabledAt = "", false, 1
-		if _, err := r.write(t.Context(), e.name(), rec.encode(), e.version); err != nil {
+		if _, err := r.write(t.Context(), e.name(), rec.encode(), e.version, 0); err != nil {
 			t.Error(err)
 		}
 	}))
@@ -299,7 +299,7 @@ func (r *rig) fill(n int, tenant func(int) string) {
 		writing.Go(func() {
 			for i := first; i < n; i += writers {
 				rec := record{Spec: Spec{URL: testURL, Tenant: tenant(i), Secret: signature.NewSecret()}, serial: uint64(time.Now().UnixNano())}
-				if _, err := r.write(context.Background(), name{"hooks", fmt.Sprint("ep_", i)}, rec.encode(), 0); err != nil {
+				if _, err := r.write(context.Background(), name{"hooks", fmt.Sprint("ep_", i)}, rec.encode(), 0, 0); err != nil {
 					r.t.Error(err)
 				}
 			}

@@ -97,7 +97,8 @@ func checkHeaders(headers map[string]string) error {
 	spelled, size := map[string]string{}, 0
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		value, lower := headers[name], strings.ToLower(name)
-		switch size += len(name) + len(value); {
+		size += len(name) + len(value)
+		switch {
 		case size > maxHeaderBytes:
 			return invalid("headers are larger than %d bytes in all", maxHeaderBytes)
 		case !httpguts.ValidHeaderFieldName(name):

@@ -13,6 +13,7 @@ import (
 	"relay/dlq"
 	"relay/internal/config"
 	"relay/internal/job"
+	"relay/internal/routing"
 	"relay/internal/store"
 )
 
@@ -23,6 +24,13 @@ const (
 	// callbackWindow is how long a sweep that is done again makes no second callback.
 	callbackWindow = 30 * 24 * time.Hour
 )
+
+// Acceptor is the part of intake.Acceptor that a sweep uses. That package imports
+// this one, to address jobs.
+type Acceptor interface {
+	Kill(ctx context.Context, c store.Catalog, route *routing.Route, s job.Selection, cause string) (int, error)
+	CallBack(ctx context.Context, callbacks ...*job.Job) error
+}
 
 // keepSweeping does the sweeps that no call is waiting for, until ctx ends.
 func (r *Registry) keepSweeping(ctx context.Context) {
@@ -65,12 +73,9 @@ func (r *Registry) sweep(ctx context.Context, n name) (int, error) {
 			if err := ctx.Err(); err != nil {
 				return total, err
 			}
-			sweep := r.sweepDisabled
-			if e.deleted {
-				sweep = r.sweepDeleted
-			}
-			count, err := sweep(ctx, e)
-			if total += count; err != nil && !errors.Is(err, errSwept) && !errors.Is(err, job.ErrConflict) {
+			count, err := r.sweepOnce(ctx, e)
+			total += count
+			if err != nil && !errors.Is(err, errSwept) && !errors.Is(err, job.ErrConflict) {
 				return total, err
 			}
 		}
@@ -79,20 +84,35 @@ func (r *Registry) sweep(ctx context.Context, n name) (int, error) {
 	return count.(int), err
 }
 
-func (r *Registry) sweepDeleted(ctx context.Context, e *Endpoint) (int, error) {
-	count, err := dlq.Cancel(ctx, sweptJobs{r.opts.Store, r, e}, job.Selection{Filter: e.jobs()})
-	if err == nil {
-		_, err = r.write(ctx, e.name(), nil, e.version)
-	}
-	return count, err
-}
-
-func (r *Registry) sweepDisabled(ctx context.Context, e *Endpoint) (int, error) {
-	route := r.opts.Routes.Route(e.Route)
-	if route == nil {
+// endJobs is the one place where the waiting jobs of an endpoint end. Those of a deleted
+// one, for which e may be nil, are cancelled. Those of a disabled one go to the DLQ.
+func (r *Registry) endJobs(ctx context.Context, c store.Catalog, route *routing.Route, e *Endpoint, s job.Selection) (int, error) {
+	switch {
+	case e == nil || e.deleted:
+		return dlq.Cancel(ctx, c, s)
+	case route == nil:
 		return 0, errRouteMissing
 	}
-	count, err := r.opts.Acceptor.Kill(ctx, sweptJobs{r.opts.Store, r, e}, route, job.Selection{Filter: e.jobs()}, e.DeathCause())
+	return r.opts.Acceptor.Kill(ctx, c, route, s, e.DeathCause())
+}
+
+// SweepJob ends a job that waits again after a claim, if its endpoint has been
+// disabled or deleted. The endpoint's own sweep passes over the jobs in flight.
+func (r *Registry) SweepJob(ctx context.Context, route *routing.Route, j *job.Job) error {
+	e, err := r.Resolve(ctx, j)
+	if err == nil && (e == nil || e.Disabled) {
+		_, err = r.endJobs(ctx, r.opts.Store, route, e, job.Selection{IDs: []job.ID{j.ID}})
+	}
+	return err
+}
+
+func (r *Registry) sweepOnce(ctx context.Context, e *Endpoint) (int, error) {
+	route := r.opts.Routes.Route(e.Route)
+	count, err := r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, route, e, job.Selection{Filter: e.jobs()})
+	if err == nil && e.deleted {
+		_, err = r.write(ctx, e.name(), nil, e.version, 0)
+		return count, err
+	}
 	if err == nil && slices.Contains(route.CallbackOn, config.EndpointDisabled) {
 		err = r.callBack(ctx, route.CallbackRoute, e)
 	}

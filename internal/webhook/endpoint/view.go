@@ -119,7 +119,8 @@ func (p position) compare(other position) int {
 
 func parseCursor(cursor string) (p position, err error) {
 	rank, id, _ := strings.Cut(cursor, ".")
-	if p.rank, err = strconv.Atoi(rank); cursor != "" && (err != nil || checkID(id) != nil) {
+	p.rank, err = strconv.Atoi(rank)
+	if cursor != "" && (err != nil || checkID(id) != nil) {
 		return p, invalid("cursor %.40q is not a next_cursor that relay gave", cursor)
 	}
 	return position{p.rank, id}, nil

@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"context"
@@ -22,7 +22,7 @@ const (
 )
 
 // ErrUploadCut says that relay gave up sending a request which the upstream had
-// answered with a 2xx. Such an attempt is never a success.
+// answered with a 2xx.
 var ErrUploadCut = errors.New("the upstream answered before it had read the request's body, and did not read the rest in time")
 
 // upload is a request with a large body. A goroutine writes what the socket does not take at once.
@@ -49,15 +49,15 @@ func startUpload(c *conn, head, body []byte) *upload {
 	u := &upload{conn: c, written: make(chan struct{})}
 	stream, taken := c.stream, 0
 	if !c.isTLS() {
-		stream = c.socket.Conn // which takes both parts in one system call
-		_ = c.socket.raw.Control(func(fd uintptr) { taken = rawio.TryWrite(fd, head, body) })
+		stream = c.Conn // which takes both parts in one system call
+		_ = c.raw.Control(func(fd uintptr) { taken = rawio.TryWrite(fd, head, body) })
 	}
 	if taken == len(head)+len(body) {
 		close(u.written)
 		return u
 	}
 	parts := net.Buffers{head[min(taken, len(head)):], body[max(0, taken-len(head)):]}
-	_ = c.socket.SetWriteDeadline(time.Time{}) // the read's deadline ends the attempt, and stop then ends this write
+	_ = c.SetWriteDeadline(time.Time{}) // the read's deadline ends the attempt, and stop then ends this write
 	go func() {
 		defer close(u.written)
 		_, u.err = parts.WriteTo(stream)
@@ -70,7 +70,7 @@ func startUpload(c *conn, head, body []byte) *upload {
 func startUploadFrom(ctx context.Context, c *conn, head []byte, memory Memory) *upload {
 	ctx, cancel := context.WithCancel(ctx)
 	u := &upload{conn: c, written: make(chan struct{}), cancel: cancel}
-	_ = c.socket.SetWriteDeadline(time.Time{}) // as in startUpload
+	_ = c.SetWriteDeadline(time.Time{}) // as in startUpload
 	go func() {
 		defer close(u.written)
 		piece := make([]byte, pieceBytes)
@@ -109,7 +109,7 @@ func (u *upload) noteResponse() {
 // and whether they no longer can. They are lost if relay hangs up on a response.
 func (u *upload) unacknowledged() (pending, reset bool) {
 	pending = true // if relay has closed the socket
-	_ = u.conn.socket.raw.Control(func(fd uintptr) { pending, reset = rawio.Unacknowledged(fd) })
+	_ = u.conn.raw.Control(func(fd uintptr) { pending, reset = rawio.Unacknowledged(fd) })
 	return pending, reset
 }
 
@@ -127,7 +127,7 @@ func (u *upload) poll() uploadState {
 
 // stop ends the goroutine, and reports whether the connection is fit for another request.
 func (u *upload) stop() (reusable bool) {
-	_ = u.conn.socket.SetWriteDeadline(time.Unix(1, 0))
+	_ = u.conn.SetWriteDeadline(time.Unix(1, 0))
 	if u.cancel != nil {
 		u.cancel()
 	}
@@ -135,11 +135,11 @@ func (u *upload) stop() (reusable bool) {
 	return u.state == received && !u.overtaken
 }
 
-// finishUpload waits until the upstream has the whole request or has hung up on
+// FinishUpload waits until the upstream has the whole request or has hung up on
 // it. It does nothing after a refusal, when the rest is not wanted.
-func (x *Exchange) finishUpload(deadline time.Time) error {
+func (x *Exchange) FinishUpload(deadline time.Time) error {
 	u := x.upload
-	if u == nil || x.status/100 != 2 {
+	if u == nil || x.Head.Status/100 != 2 {
 		return nil
 	}
 	for waited := x.waited; u.poll() == sending; {
@@ -154,12 +154,18 @@ func (x *Exchange) finishUpload(deadline time.Time) error {
 		select {
 		case <-written:
 		case <-time.After(uploadPoll):
-		case <-x.context().Done():
+		case <-x.Context().Done():
 			return ErrUploadCut
 		}
 	}
 	return nil
 }
 
-// IsUploading reports whether the Exchange may still be reading the job's body.
+// HasUpload reports whether the request's body is large, so that a response may come before its end.
+func (x *Exchange) HasUpload() bool { return x.upload != nil }
+
+// IsUploading reports whether the Exchange may still be reading the request's body.
 func (x *Exchange) IsUploading() bool { return x.upload != nil && x.upload.isWriting() }
+
+// IsUploadAbandoned reports whether the upstream hung up before it had the whole request.
+func (x *Exchange) IsUploadAbandoned() bool { return x.upload != nil && x.upload.state == abandoned }

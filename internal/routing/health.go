@@ -1,4 +1,4 @@
-package upstream
+package routing
 
 import (
 	"sync"

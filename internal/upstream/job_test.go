@@ -7,20 +7,17 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
-	"github.com/valyala/fasthttp"
+	"golang.org/x/net/http/httpproxy"
 
 	"relay/internal/config"
 	"relay/internal/job"
-	"relay/internal/routing/flow"
 	"relay/internal/testkit/relaytest"
 )
 
@@ -31,7 +28,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func configFor(rawURL string, tweaks ...func(*config.Route)) *config.Config {
+func configFor(rawURL string, tweaks ...func(*config.Route)) *config.Route {
 	route := &config.Route{
 		Name: "r", URL: must(url.Parse(rawURL)), MaxAttempts: 3, MaxResponseBytes: 10 << 20, MaxSyncCalls: 1,
 		Timeout: relaytest.Patience, StreamIdleTimeout: relaytest.Patience,
@@ -40,13 +37,41 @@ func configFor(rawURL string, tweaks ...func(*config.Route)) *config.Config {
 	for _, tweak := range tweaks {
 		tweak(route)
 	}
-	return &config.Config{Routes: map[string]*config.Route{"r": route}}
+	return route
 }
 
-func routeTo(t testing.TB, rawURL string, tweaks ...func(*config.Route)) *Route {
-	table := NewTable(configFor(rawURL, tweaks...), metrics.NewSet(), "1.2.3")
-	t.Cleanup(table.Close)
-	return table.Route("r")
+// reload returns the client that follows old, which may be nil.
+func reload(t testing.TB, old *Client, rawURL string, tweaks ...func(*config.Route)) *Client {
+	c := NewClient(configFor(rawURL, tweaks...), httpproxy.Config{}, "relay/1.2.3", old)
+	t.Cleanup(c.Transport.Close)
+	return c
+}
+
+func routeTo(t testing.TB, rawURL string, tweaks ...func(*config.Route)) *Client {
+	return reload(t, nil, rawURL, tweaks...)
+}
+
+type caller struct{ ctx context.Context }
+
+func (c caller) Context() context.Context { return c.ctx }
+
+type delivery struct {
+	job.Settlement
+	Conclusive bool
+}
+
+// attempts are reused, as a worker reuses its own.
+var attempts = sync.Pool{New: func() any { return new(Attempt) }}
+
+// attempt takes a job through the steps of an attempt, with no gate.
+func attempt(ctx context.Context, c *Client, j *job.Job, to *Target) delivery {
+	a := attempts.Get().(*Attempt)
+	defer attempts.Put(a)
+	a.Send(c, &Request{Job: j, Mode: job.Async, Caller: caller{ctx}, To: to})
+	a.Finish()
+	v := Judge(c.Route, j, &a.Facts)
+	a.Record(v)
+	return delivery{a.EndJob(v), a.Facts.IsConclusive()}
 }
 
 func newJob(headers ...string) *job.Job {
@@ -58,9 +83,9 @@ func newJob(headers ...string) *job.Job {
 	return j
 }
 
-func deliver(t testing.TB, r *Route, j *job.Job, want job.Outcome) Delivery {
+func deliver(t testing.TB, r *Client, j *job.Job, want job.Outcome) delivery {
 	t.Helper()
-	s := r.Deliver(context.Background(), j, flow.Permit{}, nil, nil)
+	s := attempt(context.Background(), r, j, nil)
 	if s.Outcome != want {
 		t.Errorf("the outcome is %d, want %d, after %+v", s.Outcome, want, j.LastAttempt())
 	}
@@ -100,9 +125,6 @@ func TestOnlyA2xxDeliversAJob(t *testing.T) {
 	if n := len(up.Calls()); n != 8 {
 		t.Errorf("eight attempts made %d requests", n)
 	}
-	if got := [2]uint64{r.Counters.JobAttempts.Success.Get(), r.Counters.JobAttempts.Failure.Get()}; got != [2]uint64{2, 6} {
-		t.Errorf("successes and failures are counted as %v", got)
-	}
 }
 
 func TestJobDiesAfterItsLastAttemptUnderOneKey(t *testing.T) {
@@ -127,7 +149,7 @@ func TestJobDiesAfterItsLastAttemptUnderOneKey(t *testing.T) {
 }
 
 // isCut reports whether the job's one attempt is on the record as cut short.
-func isCut(d Delivery, j *job.Job) bool {
+func isCut(d delivery, j *job.Job) bool {
 	return d.Outcome == job.Retry && d.Wait == 0 && !d.Conclusive &&
 		j.AttemptCount == 0 && len(j.Attempts) == 1 && bool(j.Attempts[0].Uncounted) && j.OutcomeUnknown
 }
@@ -139,11 +161,8 @@ func TestCancelledAttemptIsShownAndNotCounted(t *testing.T) {
 		relaytest.Hang(w, req)
 	})
 	r, j := routeTo(t, up.URL), newJob()
-	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); !isCut(s, j) {
+	if s := attempt(ctx, r, j, nil); !isCut(s, j) {
 		t.Errorf("the outcome is %d after %+v", s.Outcome, j.Progress)
-	}
-	if s := r.Deliver(ctx, j, flow.Permit{}, nil, nil); s.Outcome != job.Release || len(j.Attempts) != 1 || len(up.Calls()) != 1 {
-		t.Errorf("once cancelled, the outcome is %d after %+v", s.Outcome, j.Progress)
 	}
 }
 
@@ -185,79 +204,4 @@ func TestRouteSetsHeadersAndSignsEachAttempt(t *testing.T) {
 	if string(j.Header) != before {
 		t.Errorf("the job's own header became %q", j.Header)
 	}
-}
-
-func TestReloadKeepsTheGateAndTheCountOfCalls(t *testing.T) {
-	first, second := relaytest.NewUpstream(t, nil), relaytest.NewUpstream(t, nil)
-	table := NewTable(configFor(first.URL), metrics.NewSet(), "1.2.3")
-	defer table.Close()
-	old := table.Route("r")
-	old.BeginSyncCall()
-	table.Reload(configFor(second.URL))
-	current := table.Route("r")
-	if current.Gate != old.Gate || current.BeginSyncCall() {
-		t.Error("the reload reset the route's state")
-	}
-	deliver(t, old, newJob(), job.Succeed)
-	deliver(t, current, newJob(), job.Succeed)
-	if len(first.Calls()) != 1 || len(second.Calls()) != 1 || old.idle.count > 0 {
-		t.Error("each Route should reach its own upstream, and the old one keep no connection")
-	}
-	if table.Reload(&config.Config{}); table.Route("r") != nil {
-		t.Error("a removed route is still there")
-	}
-}
-
-func TestLongIdleConnectionsAreClosed(t *testing.T) {
-	r := routeTo(t, relaytest.NewUpstream(t, nil).URL)
-	deliver(t, r, newJob(), job.Succeed)
-	c := r.idle.origins[r.Origin()].conns[0]
-	if r.idle.reap(c.expires.Add(-time.Second)); !c.isAlive() {
-		t.Fatal("a fresh connection was closed")
-	}
-	if r.idle.reap(time.Now().Add(maxIdleTime)); c.isAlive() || r.idle.count > 0 || len(r.idle.origins) > 0 {
-		t.Error("an old connection was kept")
-	}
-}
-
-func TestAttemptsAreLoggedAsConfigured(t *testing.T) {
-	up := relaytest.NewUpstream(t, nil)
-	table := NewTable(&config.Config{}, metrics.NewSet(), "")
-	defer table.Close()
-	for setting, want := range map[string]int{"none": 0, "failed": 1, "all": 2} {
-		var lines strings.Builder
-		cfg, j := configFor(up.URL), newJob()
-		cfg.Log.Attempts, j.Tenant, j.TraceID = setting, "acme", "4bf9"
-		table.Logger = slog.New(slog.NewTextHandler(&lines, nil))
-		table.Reload(cfg)
-		up.Handle(relaytest.Statuses(503, 200))
-		deliver(t, table.Route("r"), j, job.Retry)
-		deliver(t, table.Route("r"), j, job.Succeed)
-		got := lines.String()
-		if strings.Count(got, fmt.Sprintf("id=%s route=r tenant=acme trace_id=4bf9 status_code=", j.ID)) != want || want > 0 && !strings.Contains(got, "status_code=503") {
-			t.Errorf("attempts = %q logs %s", setting, got)
-		}
-	}
-}
-
-func BenchmarkDeliver(b *testing.B) {
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer ln.Close()
-	go func() {
-		_ = fasthttp.Serve(ln, func(ctx *fasthttp.RequestCtx) { ctx.SetBodyString(`{"id":"49a3999c-0ce1-4ea6-ab68-afcd6dc2e794"}`) })
-	}()
-	r := routeTo(b, "http://"+ln.Addr().String()+"/v1/emails")
-	b.SetParallelism(16)
-	b.ReportAllocs()
-	b.RunParallel(func(pb *testing.PB) {
-		j := newJob("Content-Type: application/json", "Authorization: Bearer re_0123456789")
-		j.Body = make([]byte, 1024)
-		for pb.Next() {
-			j.Progress = job.Progress{}
-			if s := r.Deliver(b.Context(), j, flow.Permit{}, nil, nil); s.Outcome != job.Succeed {
-				b.Errorf("the attempt failed: %+v", j.LastAttempt())
-				return
-			}
-		}
-	})
 }

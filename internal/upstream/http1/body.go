@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"bufio"
@@ -35,13 +35,13 @@ const (
 	trailerLine
 )
 
-func newBody(source *bufio.Reader, h *head, method string) body {
+func newBody(source *bufio.Reader, h *Head, method string) body {
 	b := body{source: source, length: h.length, left: h.length, reusable: h.reusable}
 	switch {
-	case h.status == fasthttp.StatusNoContent:
+	case h.Status == fasthttp.StatusNoContent:
 		// A server that announces a body here may well go on to send it.
 		b.length, b.err, b.reusable = 0, io.EOF, h.reusable && h.length <= 0 && !h.chunked
-	case h.length == 0, h.status == fasthttp.StatusNotModified, method == fasthttp.MethodHead:
+	case h.length == 0, h.Status == fasthttp.StatusNotModified, method == fasthttp.MethodHead:
 		b.length, b.err = 0, io.EOF
 	case h.chunked:
 		b.next = chunkSize
@@ -81,7 +81,8 @@ func (b *body) readData(p []byte) (n int) {
 		return n
 	}
 	n, err := b.source.Read(p[:min(int64(len(p)), b.left)])
-	switch b.left -= int64(n); {
+	b.left -= int64(n)
+	switch {
 	case b.left > 0:
 		b.fail(err)
 	case b.next == chunkData:
@@ -94,7 +95,8 @@ func (b *body) readData(p []byte) (n int) {
 
 // fail notes an error, if there is one, that came before the body's end.
 func (b *body) fail(err error) {
-	if b.err = err; errors.Is(err, io.EOF) {
+	b.err = err
+	if errors.Is(err, io.EOF) {
 		b.err = io.ErrUnexpectedEOF
 	}
 }
@@ -112,7 +114,8 @@ func (b *body) readChunkLine() {
 	line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 	switch {
 	case b.next == trailerLine: // the body is whole by now, so a fault here costs only the connection
-		if b.trailer += size; err != nil || b.trailer > maxHeadBytes {
+		b.trailer += size
+		if err != nil || b.trailer > maxHeadBytes {
 			b.err, b.reusable = io.EOF, false
 		} else if len(line) == 0 {
 			b.err = io.EOF

@@ -1,10 +1,6 @@
-// Package upstream makes one attempt against one route, and gives the one
-// verdict on it that sync calls and jobs both follow.
-//
-// It speaks HTTP/1.1 over connections of its own, because the ready-made
-// clients resend requests unasked or cannot be cancelled. Here a request is
-// written once per attempt, and an attempt knows whether it was written.
-package upstream
+// Package routing holds the routes in force, with their gates, counters and health.
+// Every attempt, of a sync call or of a job, goes through Route.Attempt.
+package routing
 
 import (
 	"log/slog"
@@ -24,7 +20,6 @@ type Table struct {
 	// Logger takes the lines that [log] attempts asks for. Set it before the first attempt.
 	Logger *slog.Logger
 
-	metrics   *metrics.Set
 	proxies   httpproxy.Config
 	userAgent string
 
@@ -40,7 +35,10 @@ type generation struct {
 // NewTable returns cfg's routes, which use the proxies that the environment names.
 // version goes in the User-Agent of the requests that relay itself makes.
 func NewTable(cfg *config.Config, m *metrics.Set, version string) *Table {
-	t := &Table{Logger: slog.New(slog.DiscardHandler), Counters: stats.NewCounters(m), metrics: m, userAgent: "relay/" + version, proxies: *httpproxy.FromEnvironment()}
+	t := &Table{
+		Logger: slog.New(slog.DiscardHandler), Counters: stats.NewCounters(m),
+		userAgent: "relay/" + version, proxies: *httpproxy.FromEnvironment(),
+	}
 	t.current.Store(&generation{})
 	t.Reload(cfg)
 	return t
@@ -59,8 +57,8 @@ func (t *Table) Reload(cfg *config.Config) {
 	}
 	t.current.Store(next)
 	for name, route := range old.routes {
-		if heir := next.routes[name]; heir == nil || heir.idle != route.idle {
-			route.idle.close()
+		if next.routes[name] == nil {
+			route.client.Transport.Close()
 		}
 	}
 }
@@ -71,9 +69,18 @@ func (t *Table) Config() *config.Config { return t.current.Load().config }
 // Route returns the named route, or nil.
 func (t *Table) Route(name string) *Route { return t.current.Load().routes[name] }
 
+// UserAgent returns how relay names itself, as relay/VERSION.
+func (t *Table) UserAgent() string { return t.userAgent }
+
+func (t *Table) closeIdle() {
+	for _, route := range t.current.Load().routes {
+		route.client.Transport.CloseIdle()
+	}
+}
+
 // Close closes idle connections, and the others as their attempts end.
 func (t *Table) Close() {
 	for _, route := range t.current.Load().routes {
-		route.idle.close()
+		route.client.Transport.Close()
 	}
 }

@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"bytes"
@@ -12,9 +12,9 @@ import (
 	"relay/internal/job"
 )
 
-// field is one line of a response's header.
-type field struct {
-	name, value []byte
+// Field is one line of a response's header.
+type Field struct {
+	Name, Value []byte
 	kind        fieldKind
 }
 
@@ -28,7 +28,7 @@ const (
 	connection
 	keepAlive
 	otherHopByHop
-	// fasthttp treats these four specially: see head.copyTo.
+	// fasthttp treats these four specially: see Head.CopyTo.
 	date
 	server
 	contentType
@@ -59,44 +59,42 @@ func kindOf(name []byte) fieldKind {
 	return otherField
 }
 
-func (f *field) is(name string) bool { return equalFold(f.name, name) }
-
-// copyTo sets the status and the fields of a reply that has none yet.
+// CopyTo sets the status and the fields of a reply that has none yet.
 //
 // fasthttp drops a Date that is added to it, and keeps only the last value of
 // three other fields. Those are added under a name that it does not recognise,
 // with the high bit of the first byte set, and then put right in place.
-func (h *head) copyTo(dst *fasthttp.ResponseHeader) {
+func (h *Head) CopyTo(dst *fasthttp.ResponseHeader) {
 	const disguise = 0x80
 	var seen [contentEncoding + 1]bool
 	var digits [20]byte
 	disguised := 0
 
-	dst.SetStatusCode(h.status)
-	if string(h.reason) != fasthttp.StatusMessage(h.status) {
+	dst.SetStatusCode(h.Status)
+	if string(h.reason) != fasthttp.StatusMessage(h.Status) {
 		dst.SetStatusMessage(h.reason)
 	}
-	if h.status == fasthttp.StatusNotModified && h.length >= 0 { // SetContentLength would leave it out
+	if h.Status == fasthttp.StatusNotModified && h.length >= 0 { // SetContentLength would leave it out
 		dst.AddBytesV(fasthttp.HeaderContentLength, strconv.AppendInt(digits[:0], h.length, 10))
 	} else if h.length >= 0 {
 		dst.SetContentLength(int(h.length))
 	}
-	for i := range h.fields {
-		f := &h.fields[i]
+	for i := range h.Fields {
+		f := &h.Fields[i]
 		switch {
 		case f.kind == otherField:
-			dst.AddBytesKV(f.name, f.value)
+			dst.AddBytesKV(f.Name, f.Value)
 		case f.kind == date || seen[f.kind]:
-			f.name[0] |= disguise
-			dst.AddBytesKV(f.name, f.value)
-			f.name[0] &^= disguise
+			f.Name[0] |= disguise
+			dst.AddBytesKV(f.Name, f.Value)
+			f.Name[0] &^= disguise
 			disguised++
 		case f.kind == server:
-			dst.SetServerBytes(f.value)
+			dst.SetServerBytes(f.Value)
 		case f.kind == contentType:
-			dst.SetContentTypeBytes(f.value)
+			dst.SetContentTypeBytes(f.Value)
 		default:
-			dst.SetContentEncodingBytes(f.value)
+			dst.SetContentEncodingBytes(f.Value)
 		}
 		seen[f.kind] = true
 	}
@@ -119,7 +117,8 @@ func equalFold(text []byte, s string) bool {
 func elements(list []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for element := range bytes.SplitSeq(list, []byte(",")) {
-			if element = trim(element); len(element) > 0 && !yield(element) {
+			element = trim(element)
+			if len(element) > 0 && !yield(element) {
 				return
 			}
 		}

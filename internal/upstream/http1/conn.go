@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"bufio"
@@ -19,7 +19,7 @@ var errStale = errors.New("the idle connection was closed")
 
 // conn is a connection to an upstream. One Exchange uses it at a time.
 type conn struct {
-	socket *socket
+	*socket
 	stream net.Conn // the socket, or TLS over it
 	reader *bufio.Reader
 
@@ -34,26 +34,26 @@ type conn struct {
 	sendErr error
 }
 
-// socket is the TCP connection under a conn. It applies its user's deadlines
+// socket is the TCP connection under a conn. It applies an exchange's deadlines
 // below TLS, which cannot resume a handshake that a deadline has interrupted.
 type socket struct {
 	net.Conn
 	raw    syscall.RawConn
 	direct io.ReadWriter // through rawio
 
-	user    *Exchange // nil while it is being dialled or is idle
-	readErr error     // sticky, because the system reports a reset only once; never a timeout
-	reach   reach
+	watch   *watch // nil while it is being dialled or is idle
+	readErr error  // sticky, because the system reports a reset only once; never a timeout
+	mode    readMode
 }
 
-// reach says how far a read of a socket goes for its bytes. One that stops short
+// readMode says how far a read of a socket goes for its bytes. One that stops short
 // times out, which TLS survives.
-type reach uint8
+type readMode uint8
 
 const (
-	untilDeadline reach = iota
-	arrivedOnly         // it takes what the system holds, and does not wait
-	muted               // it does not even ask the system
+	untilDeadline readMode = iota
+	arrivedOnly            // it takes what the system holds, and does not wait
+	bufferedOnly           // it does not even ask the system
 )
 
 func newSocket(tcp *net.TCPConn) (*socket, error) {
@@ -61,20 +61,25 @@ func newSocket(tcp *net.TCPConn) (*socket, error) {
 	return &socket{Conn: tcp, raw: raw, direct: rawio.New(tcp, raw)}, err
 }
 
+// close skips TLS's farewell, which could block. It is safe from any goroutine.
+func (s *socket) close() { _ = s.Close() }
+
 func (s *socket) Write(p []byte) (int, error) { return s.direct.Write(p) }
 
 func (s *socket) Read(p []byte) (n int, err error) {
 	switch {
 	case s.readErr != nil:
 		return 0, s.readErr
-	case s.reach == muted:
+	case s.mode == bufferedOnly:
 		return 0, os.ErrDeadlineExceeded
-	case s.reach == arrivedOnly:
+	case s.mode == arrivedOnly:
 		n, err = s.readArrived(p)
+	case s.watch == nil:
+		n, err = s.direct.Read(p)
 	default:
 		n, err = s.await(p)
 	}
-	if err != nil && !isTimeout(err) {
+	if err != nil && !IsTimeout(err) {
 		s.readErr = err
 	}
 	return n, err
@@ -87,19 +92,16 @@ func (s *socket) readArrived(p []byte) (n int, err error) {
 	return n, err
 }
 
-// await reads under its user's deadlines.
+// await reads under the watch's deadlines.
 func (s *socket) await(p []byte) (int, error) {
-	x := s.user
-	if x != nil && x.idleTimeout > 0 {
-		_ = s.SetReadDeadline(earlier(time.Now().Add(x.idleTimeout), x.deadline))
+	w := s.watch
+	if w.idleTimeout > 0 {
+		_ = s.SetReadDeadline(earlier(time.Now().Add(w.idleTimeout), w.Deadline))
 	}
 	n, err := s.direct.Read(p)
-	if err != nil && x != nil && x.unwatch == nil && isTimeout(err) {
-		x.watch() // watchDelay has passed, which is not yet the timeout
-		n, err = s.direct.Read(p)
-	}
-	if err != nil && x != nil && isTimeout(err) && x.allowForWaits() {
-		x.watch()
+	// The first deadline is watchDelay, which is not yet the timeout.
+	if err != nil && IsTimeout(err) && (w.disarm == nil || w.allowForWaits()) {
+		w.arm(s)
 		return s.await(p)
 	}
 	return n, err
@@ -120,28 +122,26 @@ func newConn(s *socket, stream net.Conn, origin string) *conn {
 	return c
 }
 
-// close skips TLS's farewell, which could block. It is safe from any goroutine.
-func (c *conn) close() { _ = c.socket.Close() }
-
 func (c *conn) isTLS() bool { return c.stream != net.Conn(c.socket) }
 
 // isDrained reports whether all that was read from the socket has been used.
 // TLS may hold records of its own, which no look at the socket would find.
 func (c *conn) isDrained() bool {
 	if c.isTLS() {
-		c.socket.reach = muted
+		c.mode = bufferedOnly
 		_, err := c.reader.Peek(1)
-		if c.socket.reach = untilDeadline; !isTimeout(err) {
+		c.mode = untilDeadline
+		if !IsTimeout(err) {
 			return false
 		}
 	}
-	return c.reader.Buffered() == 0 && c.socket.readErr == nil
+	return c.reader.Buffered() == 0 && c.readErr == nil
 }
 
 // isAlive tells whether an idle connection is still good. A byte that this
 // consumes dooms the connection anyway.
 func (c *conn) isAlive() (alive bool) {
-	_ = c.socket.raw.Control(func(fd uintptr) { alive = rawio.IsSilent(fd) })
+	_ = c.raw.Control(func(fd uintptr) { alive = rawio.IsSilent(fd) })
 	return alive
 }
 
@@ -152,9 +152,9 @@ func (c *conn) isAlive() (alive bool) {
 // from within the wait lets the liveness check stand in for that system call.
 func (c *conn) sendIfAlive(request []byte) error {
 	c.unsent, c.sendErr = request, nil
-	_ = c.socket.raw.Read(c.step) // the next Read meets the same error
+	_ = c.raw.Read(c.step) // the next Read meets the same error
 	if c.unsent != nil {
-		_ = c.socket.raw.Control(func(fd uintptr) { c.step(fd) }) // the deadline passed before the first step
+		_ = c.raw.Control(func(fd uintptr) { c.step(fd) }) // the deadline passed before the first step
 	}
 	if c.unsent != nil {
 		return errStale

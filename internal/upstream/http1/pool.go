@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"math/rand/v2"
@@ -11,11 +11,9 @@ const (
 	// maxIdleTime is below the minute after which many load balancers drop a
 	// connection without a word, which no check before reuse could see.
 	maxIdleTime = 30 * time.Second
-	// maxConnAge makes even a busy route resolve its host again.
-	maxConnAge = 2 * time.Minute
-	// maxIdleToEndpoints bounds the idle connections of a route with endpoints, over all origins.
-	maxIdleToEndpoints = 512
-	reapInterval       = time.Second
+	// maxConnAge makes even a busy connection give way, so that its host is resolved again.
+	maxConnAge   = 2 * time.Minute
+	reapInterval = time.Second
 )
 
 // retirement spreads the ends of connections that were opened together.
@@ -31,9 +29,9 @@ func (c *conn) renew(now time.Time, keepAlive time.Duration) {
 	c.expires = earlier(now.Add(c.idleLimit), c.retires)
 }
 
-// pool holds a route's idle connections, by origin.
+// pool holds a Transport's idle connections, by origin.
 type pool struct {
-	limit int // 0 if only the route's limits on calls and attempts in flight bound it
+	limit int // over all origins; 0 for none
 
 	mu      sync.Mutex // guards all below
 	origins map[string]*idleConns
@@ -45,8 +43,6 @@ type pool struct {
 // idleConns are those to one origin, longest idle first.
 type idleConns struct{ conns []*conn }
 
-func newPool(limit int) *pool { return &pool{limit: limit, origins: map[string]*idleConns{}} }
-
 // get returns the connection to origin that was used last, or nil.
 func (p *pool) get(origin string, now time.Time) *conn {
 	p.mu.Lock()
@@ -55,7 +51,8 @@ func (p *pool) get(origin string, now time.Time) *conn {
 		last := len(idle.conns) - 1
 		c := idle.conns[last]
 		idle.conns[last], idle.conns = nil, idle.conns[:last]
-		if p.count--; now.Before(c.expires) {
+		p.count--
+		if now.Before(c.expires) {
 			return c
 		}
 		c.close()
@@ -64,7 +61,7 @@ func (p *pool) get(origin string, now time.Time) *conn {
 }
 
 func (p *pool) put(c *conn) {
-	c.socket.user = nil
+	c.watch = nil
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -80,7 +77,8 @@ func (p *pool) put(c *conn) {
 		p.origins[c.origin] = idle
 	}
 	idle.conns = append(idle.conns, c)
-	if p.count++; p.reaper == nil {
+	p.count++
+	if p.reaper == nil {
 		p.reaper = time.AfterFunc(reapInterval, func() { p.reap(time.Now()) })
 	}
 }
@@ -122,20 +120,5 @@ func (p *pool) reap(now time.Time) {
 		p.reaper = nil
 	} else {
 		p.reaper.Reset(reapInterval)
-	}
-}
-
-// close closes the idle connections, and the others as they are put back.
-func (p *pool) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, idle := range p.origins {
-		for _, c := range idle.conns {
-			c.close()
-		}
-	}
-	p.origins, p.count, p.closed = nil, 0, true
-	if p.reaper != nil {
-		p.reaper.Stop()
 	}
 }

@@ -1,4 +1,4 @@
-package upstream
+package http1
 
 import (
 	"bufio"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -20,34 +21,34 @@ var (
 	errBadLength = errors.New("the upstream's Content-Length is not a number")
 )
 
-// head is a response's status line and header.
+// Head is a response's status line and header.
 //
-// Real servers stray from the standard, so head reads what curl reads, which is
+// Real servers stray from the standard, so Head reads what curl reads, which is
 // more than fasthttp or net/http do. The price of any doubt about where the
 // response ends is its connection: reusable is false, so that no byte of this
 // response can be taken for the next.
-type head struct {
-	status int // 0 until the status line of a final response has been read
-	reason []byte
-	fields []field // in order; less Content-Length and the hop-by-hop ones
+type Head struct {
+	Status int     // 0 until the status line of a final response has been read
+	Fields []Field // in order; less Content-Length and the hop-by-hop ones
 
+	reason    []byte
 	length    int64 // from Content-Length; -1 if there is none, or chunks override it
 	chunked   bool
 	isCut     bool // the connection closed where a field or the empty line was due
 	reusable  bool
 	keepAlive time.Duration // how long the server keeps the connection if idle; -1 if it does not say
 
-	text []byte // the lines that reason and fields point into
+	text []byte // the lines that reason and Fields point into
 }
 
 // reset empties h, and keeps its memory.
-func (h *head) reset() {
-	*h = head{fields: h.fields[:0], text: h.text[:0], length: -1, keepAlive: -1, reusable: true}
+func (h *Head) reset() {
+	*h = Head{Fields: h.Fields[:0], text: h.text[:0], length: -1, keepAlive: -1, reusable: true}
 }
 
-// read reads the head of the final response, past any 1xx.
-func (h *head) read(r *bufio.Reader) error {
-	for h.reset(); ; h.fields, h.text = h.fields[:0], h.text[:0] {
+// Read reads the head of the final response, past any 1xx.
+func (h *Head) Read(r *bufio.Reader) error {
+	for h.reset(); ; h.Fields, h.text = h.Fields[:0], h.text[:0] {
 		line, err := h.readLine(r)
 		for blanks := 0; err == nil && len(line) == 0 && blanks < 4; blanks++ { // some servers end a body with a line break too many
 			line, err = h.readLine(r)
@@ -60,20 +61,20 @@ func (h *head) read(r *bufio.Reader) error {
 		case status < fasthttp.StatusContinue, status == fasthttp.StatusSwitchingProtocols:
 			return errNotHTTP
 		case status >= fasthttp.StatusOK:
-			h.status, h.reason = status, reason
+			h.Status, h.reason = status, reason
 		}
 		if err := h.readFields(r); err != nil {
 			h.reusable = false
 			return err
 		}
-		if h.status != 0 {
+		if h.Status != 0 {
 			return h.interpret(string(version) == "1.1")
 		}
 	}
 }
 
 // readLine appends a line to h.text and returns it, without its CRLF or LF.
-func (h *head) readLine(r *bufio.Reader) ([]byte, error) {
+func (h *Head) readLine(r *bufio.Reader) ([]byte, error) {
 	start := len(h.text)
 	for {
 		part, err := r.ReadSlice('\n')
@@ -112,20 +113,20 @@ func parseStatusLine(line []byte) (version []byte, status int, reason []byte) {
 }
 
 // readFields reads up to the empty line.
-func (h *head) readFields(r *bufio.Reader) error {
+func (h *Head) readFields(r *bufio.Reader) error {
 	for canFold := false; ; {
 		line, err := h.readLine(r)
 		switch {
-		case errors.Is(err, io.EOF) && h.status != 0: // a script that prints a few lines and exits
+		case errors.Is(err, io.EOF) && h.Status != 0: // a script that prints a few lines and exits
 			h.isCut, h.reusable = true, false
 			return nil
 		case err != nil || len(line) == 0:
 			return err
 		case canFold && isSpace(line[0]):
-			last := &h.fields[len(h.fields)-1]
+			last := &h.Fields[len(h.Fields)-1]
 			if folded := blankControls(trim(line)); len(folded) > 0 {
 				// There is room: a value is followed by its own line's end, and then by this line.
-				last.value = trim(append(append(last.value, ' '), folded...))
+				last.Value = trim(append(append(last.Value, ' '), folded...))
 			}
 			h.reusable = false
 			continue
@@ -133,31 +134,32 @@ func (h *head) readFields(r *bufio.Reader) error {
 		name := leadingToken(line)
 		rest := trim(line[len(name):])
 		isField := len(name) > 0 && len(rest) > 0 && rest[0] == ':'
-		if canFold = isField && line[len(name)] == ':'; !canFold {
+		canFold = isField && line[len(name)] == ':'
+		if !canFold {
 			h.reusable = false
 		}
 		if isField {
-			h.fields = append(h.fields, field{name, blankControls(trim(rest[1:])), kindOf(name)})
+			h.Fields = append(h.Fields, Field{name, blankControls(trim(rest[1:])), kindOf(name)})
 		}
 	}
 }
 
 // interpret takes from the fields how the body is framed and what may become of
 // the connection, and leaves those that are for the caller.
-func (h *head) interpret(isHTTP11 bool) (err error) {
+func (h *Head) interpret(isHTTP11 bool) (err error) {
 	var codings, listed [][]byte
 	hasEncoding, persists := false, isHTTP11
-	kept := h.fields[:0]
-	for _, f := range h.fields {
+	kept := h.Fields[:0]
+	for _, f := range h.Fields {
 		switch f.kind {
 		case contentLength:
-			if !h.setLength(f.value) {
+			if !h.setLength(f.Value) {
 				err = errBadLength
 			}
 		case transferEncoding:
-			h.reusable = h.reusable && isHTTP11 && !hasEncoding && equalFold(f.value, "chunked")
+			h.reusable = h.reusable && isHTTP11 && !hasEncoding && equalFold(f.Value, "chunked")
 			hasEncoding = true
-			for coding := range elements(f.value) {
+			for coding := range elements(f.Value) {
 				if equalFold(coding, "chunked") {
 					h.chunked = true // once, however often it is named: proxies repeat the field, not the chunking
 				} else if !equalFold(coding, "identity") {
@@ -165,7 +167,7 @@ func (h *head) interpret(isHTTP11 bool) (err error) {
 				}
 			}
 		case connection:
-			for option := range elements(f.value) {
+			for option := range elements(f.Value) {
 				switch {
 				case equalFold(option, "keep-alive"):
 					persists = true
@@ -176,18 +178,18 @@ func (h *head) interpret(isHTTP11 bool) (err error) {
 				}
 			}
 		case keepAlive:
-			h.setKeepAlive(f.value)
+			h.setKeepAlive(f.Value)
 		case otherHopByHop:
 		default:
 			kept = append(kept, f)
 		}
 	}
-	h.fields = kept
+	h.Fields = kept
 	if listed != nil {
-		h.drop(listed)
+		h.dropAll(listed)
 	}
 	for _, coding := range codings { // relay does not undo these, so the caller has to know of them
-		h.fields = append(h.fields, field{[]byte(fasthttp.HeaderContentEncoding), coding, contentEncoding})
+		h.Fields = append(h.Fields, Field{[]byte(fasthttp.HeaderContentEncoding), coding, contentEncoding})
 	}
 	if err != nil || !persists || hasEncoding && h.length >= 0 {
 		h.reusable = false
@@ -198,18 +200,18 @@ func (h *head) interpret(isHTTP11 bool) (err error) {
 	return err
 }
 
-// drop removes the fields with these names. A head has room for thousands of
+// dropAll removes the fields with these names. A head has room for thousands of
 // both, so it does not compare each with each.
-func (h *head) drop(names [][]byte) {
+func (h *Head) dropAll(names [][]byte) {
 	dropped := make(map[string]bool)
 	for _, name := range names {
 		dropped[string(bytes.ToLower(name))] = true
 	}
-	h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return dropped[string(bytes.ToLower(f.name))] })
+	h.Fields = slices.DeleteFunc(h.Fields, func(f Field) bool { return dropped[string(bytes.ToLower(f.Name))] })
 }
 
 // setLength takes a Content-Length. As in curl, the last of several counts.
-func (h *head) setLength(value []byte) (ok bool) {
+func (h *Head) setLength(value []byte) (ok bool) {
 	length, digits := leadingNumber(bytes.TrimPrefix(value, []byte("+")))
 	if digits != len(value) || length < 0 || h.length >= 0 {
 		h.reusable = false
@@ -218,7 +220,7 @@ func (h *head) setLength(value []byte) (ok bool) {
 	return digits > 0
 }
 
-func (h *head) setKeepAlive(value []byte) {
+func (h *Head) setKeepAlive(value []byte) {
 	for parameter := range elements(value) {
 		name, text, _ := bytes.Cut(parameter, []byte("="))
 		if seconds, digits := leadingNumber(bytes.Trim(text, ` "`)); equalFold(trim(name), "timeout") && digits > 0 && digits < 9 {
@@ -227,12 +229,29 @@ func (h *head) setKeepAlive(value []byte) {
 	}
 }
 
-// get returns the first value of a field, or "".
-func (h *head) get(name string) string {
-	for i := range h.fields {
-		if h.fields[i].is(name) {
-			return string(h.fields[i].value)
+// Get returns the first value of a field, or "".
+func (h *Head) Get(name string) string {
+	for _, f := range h.Fields {
+		if equalFold(f.Name, name) {
+			return string(f.Value)
 		}
 	}
 	return ""
+}
+
+// Drop keeps the fields of this name from CopyTo. To delete them from the copy would
+// disorder repeated fields, since fasthttp swaps its last one in.
+func (h *Head) Drop(name string) {
+	h.Fields = slices.DeleteFunc(h.Fields, func(f Field) bool { return equalFold(f.Name, name) })
+}
+
+// ContentEncoding lists the codings that were applied to the body.
+func (h *Head) ContentEncoding() string {
+	var codings []string
+	for _, f := range h.Fields {
+		if f.kind == contentEncoding && len(f.Value) > 0 && !equalFold(f.Value, "identity") {
+			codings = append(codings, string(f.Value))
+		}
+	}
+	return strings.Join(codings, ", ")
 }
