@@ -34,7 +34,8 @@ func (w *worker) deliver(t *task) {
 		s = job.Settlement{Outcome: job.Release} // the lease is lost, or relay is about to exit
 	}
 	w.settle(j, route, s)
-	if t.isForEndpoint() && (s.Outcome == job.Retry || s.Outcome == job.Release) {
+	// A job that is still unread does not say which endpoint of its id it is for, and would pass for a deleted one's.
+	if t.isForEndpoint() && j.UnreadBytes == 0 && (s.Outcome == job.Retry || s.Outcome == job.Release) {
 		if err := w.Endpoints.SweepJob(w.settling, route, j); err != nil {
 			w.logStoreError("cannot end the job of a disabled or deleted endpoint; it ends when it is next due", err)
 		}
@@ -58,14 +59,18 @@ func (d *Dispatcher) prepare(t *task) (instead job.Settlement, mayGo bool) {
 	return job.Settlement{Outcome: job.Release, Wait: wait}, wait == 0 && d.attempting.Err() == nil
 }
 
-// read fills in a job that its claim left unread.
+// read fills in a job that its claim left unread. The wait for room may be long, and
+// job.ErrWithheld says that something which would have kept the job from a claim began meanwhile.
 func (d *Dispatcher) read(t *task) error {
 	if t.job.UnreadBytes == 0 {
 		return nil
 	}
 	defer d.inbox.post(t.partition.noteRead)
 	err := t.memory.readJob(d.dispatching, t.isUnproven)
-	if err != nil && !errors.Is(err, job.ErrLeaseLost) && d.dispatching.Err() == nil {
+	if err == nil && t.permit.IsOutdated() {
+		return job.ErrWithheld
+	}
+	if err != nil && !errors.Is(err, job.ErrLeaseLost) && !errors.Is(err, job.ErrWithheld) && d.dispatching.Err() == nil {
 		d.logStoreError("cannot read a job; trying again", err)
 	}
 	return err

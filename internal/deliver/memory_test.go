@@ -193,3 +193,40 @@ func TestKeptResponsesWaitForRoomAndAllArriveThoughNoneFits(t *testing.T) {
 		t.Errorf("%d jobs made %d calls", len(ids), len(up.Calls()))
 	}
 }
+
+func TestAShutdownCancelsNoEventThatWaitsForRoom(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, relaytest.EndpointsTOML)
+	r.largeJobs = newBudget(1)
+	occupy(t, r.largeJobs)
+	e, _, err := r.Endpoints.Put(t.Context(), "hooks", "a", endpoint.Spec{URL: relaytest.NewUpstream(t, nil).URL})
+	check(t, err)
+	r.enqueue("hooks", 1, e.Address, func(j *job.Job) { j.Body = randomBytes(256 << 10) })
+	awaitWaiters(t, r.largeJobs, 1)
+	r.Shutdown(t.Context())
+	if s := r.stats("hooks"); s.Pending() != 1 {
+		t.Errorf("the shutdown left %+v", s)
+	}
+}
+
+func TestAJobThatWaitedForRoomKeepsToACooldownOrBreakerThatBeganMeanwhile(t *testing.T) {
+	t.Parallel()
+	for status, limit := range map[int]string{429: "shared_cooldown = true", 503: "breaker_failures = 1\nbreaker_cooldown_ms = 600000"} {
+		up := relaytest.NewUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "600")
+			w.WriteHeader(status)
+		})
+		r := newRig(t, up.Route("a", "max_attempts = 1", limit))
+		r.largeJobs = newBudget(1)
+		others := occupy(t, r.largeJobs)
+		r.enqueue("a", 1, forTenant("large"), func(j *job.Job) { j.Body = randomBytes(1 << 20) })
+		awaitWaiters(t, r.largeJobs, 1)
+		r.enqueue("a", 1, forTenant("small"))
+		relaytest.Eventually(t, "the small job to die", func() bool { return r.stats("a").Dead == 1 })
+		others.repay()
+		relaytest.Eventually(t, "the large job's lease to end", func() bool { return r.stats("a").Delivering == 0 })
+		if calls := len(up.Calls()); calls != 1 {
+			t.Errorf("with %s there were %d attempts", limit, calls)
+		}
+	}
+}

@@ -1,6 +1,12 @@
 package job
 
-import "time"
+import (
+	"errors"
+	"time"
+)
+
+// ErrWithheld says that a claimed job may not be attempted after all, and is to be released.
+var ErrWithheld = errors.New("the job was withheld after its claim")
 
 // Outcome is what becomes of a claimed job.
 type Outcome uint8

@@ -51,6 +51,14 @@ func (p Permit) For(j *job.Job) Permit {
 // IsProbe reports whether the attempt tests an upstream whose breaker is open.
 func (p Permit) IsProbe() bool { return p.route.probe || p.tenant.probe }
 
+// IsOutdated reports whether a breaker has opened, or a cooldown begun, since the permit was given.
+func (p Permit) IsOutdated() (outdated bool) {
+	p.each(func(now time.Time, l *limiter, pass pass) {
+		outdated = outdated || l.breaker.open && pass.epoch != l.breaker.epoch || now.Before(l.coolUntil)
+	})
+	return outdated
+}
+
 // FailedInOutage reports whether a breaker that several failures opened is open now,
 // and nothing speaks against the job itself. A breaker that opens at every failure
 // proves nothing: by it, a job that fails by its own fault would never die.

@@ -181,6 +181,13 @@ func (r *Registry) Get(route, id string) *Endpoint {
 	return nil
 }
 
+// HasAny reports whether the route has an endpoint, which it may though the configuration lacks it.
+func (r *Registry) HasAny(route string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.routes[route] != nil && len(r.routes[route].byTenant) > 0
+}
+
 // Matching returns the tenant's endpoints that take the event, in order of id. Disabled
 // ones are among them for their first thirty days.
 func (r *Registry) Matching(route, tenant, event string) (matching []*Endpoint) {
