@@ -50,30 +50,26 @@ func (a *Acceptor) AcceptBatch(ctx context.Context, route *routing.Route, b *Bat
 }
 
 func (a *Acceptor) acceptWithin(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
-	receipts, err := a.Store.Enqueue(ctx, jobs, quota)
-	if err != nil {
-		return nil, err
+	return a.AcceptBy(jobs, func() ([]job.Receipt, error) { return a.Store.Enqueue(ctx, jobs, quota) })
+}
+
+// AcceptBy is what every way in comes to. It gives each job that is dead from the start its
+// callback, has write store them, and counts those whose receipts say that they are new.
+func (a *Acceptor) AcceptBy(jobs []*job.Job, write func() ([]job.Receipt, error)) ([]job.Receipt, error) {
+	for _, j := range jobs {
+		j.Callback = a.callbackOnEntry(j)
 	}
-	var callbacks []*job.Job
-	for i, j := range jobs {
-		if receipts[i].Duplicate {
-			continue
+	receipts, err := write()
+	for i, receipt := range receipts {
+		if receipt.ID == jobs[i].ID && !receipt.Duplicate {
+			a.count(jobs[i])
 		}
-		a.Count(j)
-		if callback := a.CallbackOnEntry(j); callback != nil {
-			callbacks = append(callbacks, callback)
-		}
-	}
-	// Only now is it known which of the dead are new. The caller's answer waits for
-	// their callbacks, so an acknowledged death is never without one.
-	if len(callbacks) > 0 {
-		err = a.CallBack(ctx, callbacks...)
 	}
 	return receipts, err
 }
 
-// Count counts a new job that has been stored.
-func (a *Acceptor) Count(j *job.Job) {
+// count counts a new job that has been stored, and the callback that came with it.
+func (a *Acceptor) count(j *job.Job) {
 	var counters *stats.Route
 	if route := a.Routes.Route(j.Route); route != nil {
 		counters = route.Counters
@@ -83,5 +79,8 @@ func (a *Acceptor) Count(j *job.Job) {
 	counters.Accepted.Inc()
 	if !j.DeadAt.IsZero() {
 		counters.Dead.Inc()
+	}
+	if j.Callback != nil {
+		a.count(j.Callback)
 	}
 }

@@ -18,8 +18,8 @@ func (a *Acceptor) CallBack(ctx context.Context, callbacks ...*job.Job) error {
 	return err
 }
 
-// CallbackOnEntry returns the callback of a new job that is dead from the start, or nil.
-func (a *Acceptor) CallbackOnEntry(j *job.Job) *job.Job {
+// callbackOnEntry returns the callback of a new job that is dead from the start, or nil.
+func (a *Acceptor) callbackOnEntry(j *job.Job) *job.Job {
 	if j.DeadAt.IsZero() {
 		return nil
 	}
@@ -46,7 +46,7 @@ func (a *Acceptor) Settle(ctx context.Context, route *routing.Route, j *job.Job,
 	}
 	ended.Inc()
 	if s.Callback != nil {
-		a.Count(s.Callback)
+		a.count(s.Callback)
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func (c countedDeaths) Kill(ctx context.Context, deaths []store.Death) (killed i
 		n, err = c.Catalog.Kill(ctx, deaths[:alike])
 		c.route.Counters.Dead.Add(n)
 		for i := 0; callback != nil && i < n; i++ {
-			c.acceptor.Count(callback)
+			c.acceptor.count(callback)
 		}
 		killed, deaths = killed+n, deaths[alike:]
 	}

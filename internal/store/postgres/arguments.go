@@ -38,7 +38,7 @@ type arrivalRow struct {
 	Size                                             int64
 	OrderDigest, Content, PlainContent               zeronull.UUID
 	Until                                            zeronull.Timestamptz
-	Inbound                                          bool
+	Inbound, HasCallback                             bool
 	KeyOrdinal, RouteOrdinal, TenantOrdinal          zeronull.Int4
 	MaxBytes, MaxRouteBytes, MaxTenantBytes, MaxKeys zeronull.Int8
 }

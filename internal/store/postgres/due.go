@@ -97,10 +97,12 @@ func (d *dueSet) announce(p job.Partition, wait time.Duration) {
 	d.insert(&d.untold, d.untoldChanged, []job.Partition{p})
 }
 
-// announceJob is announce for a job that has just been stored.
+// announceJob is announce for a job that has just been stored, or for its callback if it is dead.
 func (d *dueSet) announceJob(j *job.Job) {
 	if j.DeadAt.IsZero() {
 		d.announce(j.Partition(), waitFor(j))
+	} else if j.Callback != nil {
+		d.announceJob(j.Callback)
 	}
 }
 

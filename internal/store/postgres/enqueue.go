@@ -69,7 +69,7 @@ func (s *Store) enqueueWithOthers(ctx context.Context, jobs []*job.Job, quota jo
 func (s *Store) enqueueAll(batch []*submission) error {
 	in := s.newAcceptArgs(batch...)
 	unstored, err := collect(s.life, s, s.work, "enqueue", pgx.RowToStructByPos[unstoredJob],
-		`SELECT * FROM accept($1, $2, $3, $4)`, in.jobs, in.arrivals, in.keys, in.scopes)
+		`SELECT * FROM accept($1, $2, $3, $4, $5)`, in.jobs, in.arrivals, in.keys, in.scopes, in.callbacks)
 	s.refusing.Store(err != nil)
 	if err != nil {
 		return err
@@ -118,10 +118,11 @@ func (s *Store) answer(in *acceptArgs, unstored []unstoredJob) error {
 
 // acceptArgs are the arguments of the function accept.
 type acceptArgs struct {
-	jobs     []jobRow
-	arrivals []arrivalRow
-	keys     []keyRow
-	scopes   []scopeRow
+	jobs      []jobRow
+	arrivals  []arrivalRow
+	keys      []keyRow
+	scopes    []scopeRow
+	callbacks []jobRow
 
 	sources       []source // of each job
 	scopeOrdinals map[scope]zeronull.Int4
@@ -139,7 +140,7 @@ type scope struct {
 }
 
 func (c coder) newAcceptArgs(batch ...*submission) *acceptArgs {
-	in, n := &acceptArgs{keys: []keyRow{}, scopes: []scopeRow{}, scopeOrdinals: map[scope]zeronull.Int4{}}, 0
+	in, n := &acceptArgs{keys: []keyRow{}, scopes: []scopeRow{}, callbacks: []jobRow{}, scopeOrdinals: map[scope]zeronull.Int4{}}, 0
 	for _, sub := range batch {
 		n += len(sub.jobs)
 		for _, j := range sub.jobs {
@@ -163,6 +164,9 @@ func (c coder) newAcceptArgs(batch ...*submission) *acceptArgs {
 			if !j.Dedup.IsZero() {
 				k, _ := slices.BinarySearchFunc(in.keys, [16]byte(row.DedupKey), compareKey)
 				a.KeyOrdinal, a.Content, a.PlainContent = zeronull.Int4(k+1), zeronull.UUID(c.digest(j.Dedup.Content)), c.formerDigest(j.Dedup.Content)
+			}
+			if j.Callback != nil {
+				a.HasCallback, in.callbacks = true, append(in.callbacks, c.encodeJob(j.Callback))
 			}
 			if q.RouteBytes > 0 {
 				a.RouteOrdinal = in.ordinalOf(scope{route: j.Route})

@@ -16,10 +16,8 @@ type Acceptor interface {
 	// whether this relay has the route. It cannot refuse: it marks a bad job as dead.
 	// After an error the row is to be tried again.
 	Build(ctx context.Context, j *job.Job, headers map[string]string) (hasRoute bool, err error)
-	// CallbackOnEntry returns the callback to store with a job, or nil.
-	CallbackOnEntry(j *job.Job) *job.Job
-	// Count is told of each new job once it is stored.
-	Count(j *job.Job)
+	// AcceptBy accepts the jobs, which write stores.
+	AcceptBy(jobs []*job.Job, write func() ([]job.Receipt, error)) ([]job.Receipt, error)
 }
 
 const (
@@ -55,10 +53,9 @@ type drainer struct {
 
 // outboxRow is a row of the outbox.
 type outboxRow struct {
-	seq      int64
-	job      job.Job
-	headers  map[string]string
-	callback *job.Job
+	seq     int64
+	job     job.Job
+	headers map[string]string
 }
 
 func scanOutboxRow(r pgx.CollectableRow) (*outboxRow, error) {
@@ -107,40 +104,43 @@ func (d *drainer) takeBatch() bool {
 	return err == nil
 }
 
-// accept stores the jobs with their callbacks and deletes their rows, in one transaction. It
-// returns those whose key was used for another request, marked as dead, to be stored next.
+// accept returns the rows whose key was used for another request, marked as dead, to be accepted next.
 func (d *drainer) accept(rows []*outboxRow) (reused []*outboxRow, err error) {
-	batch, seqs := make([]*submission, len(rows)), make([]int64, len(rows))
-	callbacks, subjects := []jobRow{}, []int{}
+	jobs, seqs := make([]*job.Job, len(rows)), make([]int64, len(rows))
 	for i, row := range rows {
-		batch[i] = d.newSubmission([]*job.Job{&row.job}, job.Quota{}, job.ID{})
-		seqs[i] = row.seq
-		row.callback = d.acceptor.CallbackOnEntry(&row.job)
-		if row.callback != nil {
-			callbacks, subjects = append(callbacks, d.encodeJob(row.callback)), append(subjects, i+1)
+		jobs[i], seqs[i] = &row.job, row.seq
+	}
+	receipts, err := d.acceptor.AcceptBy(jobs, func() ([]job.Receipt, error) { return d.move(jobs, seqs) })
+	for i, receipt := range receipts {
+		if j := jobs[i]; receipt.ID.IsZero() {
+			j.Dedup, j.Due, j.DeadAt, j.DeathCause = job.Dedup{}, time.Time{}, time.Now(), keyReusedCause
+			reused = append(reused, rows[i])
 		}
+	}
+	return reused, err
+}
+
+// move stores the jobs and deletes their rows, in one transaction. A job that is refused keeps
+// its row, and has a zero receipt. There are no receipts if another relay has taken any of the rows.
+func (d *drainer) move(jobs []*job.Job, seqs []int64) ([]job.Receipt, error) {
+	batch := make([]*submission, len(jobs))
+	for i := range jobs {
+		batch[i] = d.newSubmission(jobs[i:i+1], job.Quota{}, job.ID{})
 	}
 	in := d.newAcceptArgs(batch...)
 	unstored, err := collect(d.life, d.Store, d.work, "drain the outbox", pgx.RowToStructByPos[unstoredJob],
-		`SELECT * FROM accept_outbox($1, $2, $3, $4, $5, $6)`, in.jobs, in.arrivals, in.keys, seqs, callbacks, subjects)
+		`SELECT * FROM accept_outbox($1, $2, $3, $4, $5)`, in.jobs, in.arrivals, in.keys, in.callbacks, seqs)
 	if err != nil || len(unstored) > 0 && unstored[0].Reason == "taken" {
 		return nil, err
 	}
 	if err := d.answer(in, unstored); err != nil {
 		return nil, err
 	}
-	for i, row := range rows {
-		switch j := &row.job; {
-		case batch[i].refusal != nil:
-			j.Dedup, j.Due, j.DeadAt, j.DeathCause = job.Dedup{}, time.Time{}, time.Now(), keyReusedCause
-			reused = append(reused, row)
-		case !batch[i].receipts[0].Duplicate:
-			d.acceptor.Count(j)
-			if row.callback != nil {
-				d.acceptor.Count(row.callback)
-				d.due.announceJob(row.callback)
-			}
+	receipts := make([]job.Receipt, len(jobs))
+	for i, sub := range batch {
+		if sub.refusal == nil {
+			receipts[i] = sub.receipts[0]
 		}
 	}
-	return reused, nil
+	return receipts, nil
 }

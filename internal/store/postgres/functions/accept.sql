@@ -6,7 +6,7 @@ CREATE TYPE scope_row AS (route text, tenant bytea);
 -- The ordinals are those of the job's key in keys, and of its route and its tenant in scopes.
 CREATE TYPE arrival_row AS (
     call integer, size bigint, order_digest uuid, content uuid, plain_content uuid, until timestamptz, inbound boolean,
-    key_ordinal integer, route_ordinal integer, tenant_ordinal integer,
+    has_callback boolean, key_ordinal integer, route_ordinal integer, tenant_ordinal integer,
     max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
 );
 
@@ -24,11 +24,12 @@ CREATE TYPE intake_state AS (call integer, ordinal integer, owners integer[], by
 
 -- Accepts the jobs of several calls of Enqueue, each call whole or not at all.
 -- arrivals has a row for each job of the batch. Each key names as its holder the
--- first job that has it.
+-- first job that has it. callbacks are those of the jobs that have one, in order, and
+-- each is stored if its job is.
 --
 -- It returns a row for each duplicate and for the first refused job of a call, with
 -- the job's ordinal in the batch.
-CREATE FUNCTION accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[])
+CREATE FUNCTION accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], callbacks job_row[])
 RETURNS TABLE (ordinal integer, reason text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
     a       arrival_row;
@@ -74,7 +75,8 @@ BEGIN
         taken := take_keys(keys);
     END IF;
     -- With no duplicate and room for all, there is nothing to decide job by job.
-    IF coalesce(cardinality(taken), 0) = asked.keyed AND bytes IS NULL AND (used.keys + asked.keyed > asked.max_keys) IS NOT TRUE THEN
+    IF coalesce(cardinality(taken), 0) = asked.keyed AND bytes IS NULL AND (used.keys + asked.keyed > asked.max_keys) IS NOT TRUE
+        AND cardinality(callbacks) = 0 THEN
         PERFORM store_jobs(batch, skip), advance_order_keys(asked.order_digests), bound_inbound_keys(asked.max_inbound);
         RETURN;
     END IF;
@@ -158,12 +160,15 @@ BEGIN
         END LOOP;
     END IF;
     PERFORM store_jobs(batch, skip), advance_order_keys(asked.order_digests), bound_inbound_keys(asked.max_inbound);
+    IF cardinality(callbacks) > 0 THEN
+        PERFORM store_jobs(callbacks, ARRAY(SELECT skip[ordinality] FROM unnest(arrivals) WITH ORDINALITY WHERE has_callback));
+    END IF;
 END $$;
 
 -- Returns the ids of the jobs that accept would store now. It changes nothing, and keeps no lock.
 CREATE FUNCTION try_accept(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], OUT stored text[]) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM accept(batch, arrivals, keys, scopes);
+    PERFORM accept(batch, arrivals, keys, scopes, '{}');
     stored := ARRAY(SELECT id FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))));
     RAISE SQLSTATE 'RL001';
 EXCEPTION WHEN SQLSTATE 'RL001' THEN
@@ -174,7 +179,7 @@ END $$;
 --
 -- Copying it may take long, and other callers need the locks that accept takes. So the
 -- payloads are made first, with a + before their ids, and renaming one copies nothing.
-CREATE FUNCTION accept_fan_out(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], shared bytea)
+CREATE FUNCTION accept_fan_out(batch job_row[], arrivals arrival_row[], keys key_row[], scopes scope_row[], callbacks job_row[], shared bytea)
 RETURNS TABLE (ordinal integer, reason text, holder_id text, holder_status text) LANGUAGE plpgsql AS $$
 DECLARE
     expected text[] := try_accept(batch, arrivals, keys, scopes);
@@ -185,7 +190,7 @@ BEGIN
     INSERT INTO payloads SELECT '+' || id, path, header, (SELECT body FROM payloads WHERE id = '+' || expected[1])
     FROM unnest(batch) WHERE id = ANY (expected[2:]);
 
-    RETURN QUERY SELECT * FROM accept(batch, arrivals, keys, scopes);
+    RETURN QUERY SELECT * FROM accept(batch, arrivals, keys, scopes, callbacks);
     WITH bodiless AS (DELETE FROM payloads WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch))) RETURNING id)
     SELECT array_agg(id) INTO stored FROM bodiless;
     UPDATE payloads SET id = substr(id, 2) WHERE id = ANY (ARRAY(SELECT '+' || unnest(stored)));
