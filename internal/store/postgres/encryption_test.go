@@ -72,7 +72,7 @@ func TestRekeyingFreesAnOldKey(t *testing.T) {
 		must(t, s.Close())
 		o.Keys = keyring(keys...)
 		s = open(t, o)
-		for f, want := range map[job.Filter]int{{Q: "marker"}: 6, {Text: "x-note: marker"}: 5, {Key: "marker-c"}: 1, {HadFailure: true}: 4} {
+		for f, want := range map[job.Filter]int{{Q: "marker"}: 6, {Text: "x-note: marker"}: 5, {Key: "marker-c"}: 1, {HadFailure: new(true)}: 4} {
 			if list, err := s.List(t.Context(), f, job.Page{Limit: 10}); err != nil || list.Total != want {
 				t.Fatalf("with the keys %v, %+v picks %d jobs (%v), want %d", keys, f, list.Total, err, want)
 			}
