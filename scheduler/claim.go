@@ -56,7 +56,8 @@ func (s *Scheduler) Due() []job.Partition {
 		names[i], p.announced = p.name(), false
 		s.closePartitionIfIdle(slot)
 	}
-	if s.due = s.due[:0]; cap(s.due) > chunkSize {
+	s.due = s.due[:0]
+	if cap(s.due) > chunkSize {
 		s.due = nil
 	}
 	return names
@@ -65,7 +66,8 @@ func (s *Scheduler) Due() []job.Partition {
 // SetPaused stops or resumes the leasing of a route's jobs.
 func (s *Scheduler) SetPaused(name string, paused bool) {
 	r := s.route(name)
-	if r.paused = paused; paused {
+	r.paused = paused
+	if paused {
 		return
 	}
 	// Slots are about in the order of arrival, so the partitions' turns read the log from old to new, not at random.
@@ -106,13 +108,13 @@ func (s *Scheduler) Lease(name job.Partition, newest bool) (e *Entry, token uint
 	s.move(slot, leased)
 	s.lastLease++
 	e = s.entries.at(slot)
-	e.stash(s.lastLease)
+	e.setSeq(s.lastLease)
 	return e, s.lastLease
 }
 
 // Leased returns the job's slot if token is that of its present lease, or else 0.
 func (s *Scheduler) Leased(id job.ID, token uint64) Slot {
-	if slot, e := s.Find(InQueue, id); e != nil && e.phase == leased && e.stashed() == token {
+	if slot, e := s.Find(InQueue, id); e != nil && e.phase == leased && e.Seq() == token {
 		return slot
 	}
 	return 0

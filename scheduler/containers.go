@@ -22,7 +22,8 @@ func (t *table[K, V]) put(key K, value V) {
 }
 
 func (t *table[K, V]) delete(key K) {
-	if delete(t.m, key); isMostlyEmpty(len(t.m), t.peak) {
+	delete(t.m, key)
+	if isMostlyEmpty(len(t.m), t.peak) {
 		t.m, t.peak = maps.Collect(maps.All(t.m)), len(t.m)
 	}
 }
@@ -88,7 +89,8 @@ func (s *slab[T]) remove(slot Slot) {
 	clear(c.values[i : i+1])
 	c.taken[i/64] &^= 1 << (i % 64)
 	s.open = min(s.open, n)
-	if s.used[n]--; s.used[n] == 0 {
+	s.used[n]--
+	if s.used[n] == 0 {
 		s.chunks[n], s.spare = chunk[T]{}, c
 	}
 }
@@ -126,7 +128,8 @@ type list struct{ head, tail Slot }
 
 func (l *list) push(entries *slab[Entry], slot Slot) {
 	e := entries.at(slot)
-	if e.prev, e.next = l.tail, 0; l.tail == 0 {
+	e.prev, e.next = l.tail, 0
+	if l.tail == 0 {
 		l.head = slot
 	} else {
 		entries.at(l.tail).next = slot

@@ -185,7 +185,7 @@ func (s *Scheduler) Stats() map[string]store.RouteStats {
 	for name, r := range s.routes {
 		queue := &r.jobs[InQueue]
 		stats := store.RouteStats{
-			Paused: r.paused, Due: queue[ready] + queue[held], Delayed: queue[delayed], BackingOff: queue[backingOff],
+			Paused: r.paused, Due: queue[ready] + queue[changing], Delayed: queue[delayed], BackingOff: queue[backingOff],
 			Blocked: queue[blocked], Delivering: queue[leased] + queue[settling], Dead: r.dead.len(),
 		}
 		if r.pending.len() > 0 {

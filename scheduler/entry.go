@@ -36,7 +36,7 @@ type Entry struct {
 
 	Version    uint32 // how often the job has moved between areas
 	partition  Slot
-	prev, next Slot // in a ready queue, or in a bucket of a wheel; elsewhere, see stash
+	prev, next Slot // in a ready queue, or in a bucket of a wheel; elsewhere, see setSeq
 
 	KeyHash, TraceHash uint16 // see Hash
 	StatusCode         uint16 // of the last attempt
@@ -59,19 +59,18 @@ const (
 func (e *Entry) has(f flags) bool { return e.flags&f != 0 }
 
 func (e *Entry) set(f flags, on bool) {
-	if e.flags &^= f; on {
+	e.flags &^= f
+	if on {
 		e.flags |= f
 	}
 }
 
-// stash keeps a number in the links of an entry that is in no list, where it costs no
-// memory: the token of a leased job, or the Seq of one that has not been exposed yet.
-func (e *Entry) stash(n uint64) { e.prev, e.next = Slot(n>>32), Slot(n) }
+// setSeq keeps a number in the links of an entry that is in no list, where it costs no memory.
+func (e *Entry) setSeq(n uint64) { e.prev, e.next = Slot(n>>32), Slot(n) }
 
-func (e *Entry) stashed() uint64 { return uint64(e.prev)<<32 | uint64(e.next) }
-
-// Seq returns the Seq that the job was added with. It is lost once the job is exposed.
-func (e *Entry) Seq() uint64 { return e.stashed() }
+// Seq returns the Seq that the job was added with, until it is exposed. While the job is
+// leased it is the number of that lease.
+func (e *Entry) Seq() uint64 { return uint64(e.prev)<<32 | uint64(e.next) }
 
 // Area returns the area that the entry belongs to.
 func (e *Entry) Area() Area { return Area(e.flags & areaBits) }

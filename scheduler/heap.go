@@ -1,8 +1,8 @@
 package scheduler
 
-// fanOut is how many children a slot has in a timeHeap. Each level of a large heap
+// arity is how many children a slot has in a timeHeap. Each level of a large heap
 // costs a wait for memory, in which the times of four entries arrive as soon as two.
-const fanOut = 4
+const arity = 4
 
 // timeHeap orders slots by a time, earliest first, at four bytes each. It is not on
 // container/heap, which would allocate for each slot that goes in or out.
@@ -21,24 +21,24 @@ func (h *timeHeap) at(i int) Slot { return *h.slots.at(i) }
 
 func (h *timeHeap) push(t timeline, slot Slot) {
 	h.slots.push(slot)
-	h.place(t, h.len()-1, slot)
+	h.sift(t, h.len()-1, slot)
 }
 
 func (h *timeHeap) remove(t timeline, i int) {
 	if last := h.slots.pop(); i < h.len() {
-		h.place(t, i, last)
+		h.sift(t, i, last)
 	}
 }
 
-// place puts slot in the hole at i, once that has moved up or down as far as it must.
-func (h *timeHeap) place(t timeline, i int, slot Slot) {
+// sift puts slot in the hole at i, once that has moved up or down as far as it must.
+func (h *timeHeap) sift(t timeline, i int, slot Slot) {
 	at := t.timeOf(slot)
 	fillHole := func(with Slot) {
 		*h.slots.at(i) = with
 		t.setIndex(with, i)
 	}
-	for ; i > 0 && t.timeOf(h.at((i-1)/fanOut)) > at; i = (i - 1) / fanOut {
-		fillHole(h.at((i - 1) / fanOut))
+	for ; i > 0 && t.timeOf(h.at((i-1)/arity)) > at; i = (i - 1) / arity {
+		fillHole(h.at((i - 1) / arity))
 	}
 	for {
 		next, earliest := i, at
@@ -58,7 +58,7 @@ func (h *timeHeap) place(t timeline, i int, slot Slot) {
 
 // children returns the range of indexes just below i, which may be empty.
 func (h *timeHeap) children(i int) (first, end int) {
-	return fanOut*i + 1, min(fanOut*(i+1)+1, h.len())
+	return arity*i + 1, min(arity*(i+1)+1, h.len())
 }
 
 // upTo yields the slots at and below index i whose time is at most limit, and looks

@@ -65,7 +65,8 @@ func (x *idIndex) find(id job.ID) Slot {
 }
 
 func (x *idIndex) add(slot Slot) {
-	if x.len++; x.len > len(x.pages)*idsPerPage {
+	x.len++
+	if x.len > len(x.pages)*idsPerPage {
 		x.grow()
 	}
 	x.link(slot)
@@ -78,10 +79,12 @@ func (x *idIndex) remove(slot Slot) {
 	for *link != slot {
 		link = &x.entries.at(*link).chain
 	}
-	if *link = e.chain; b.first == 0 {
+	*link = e.chain
+	if b.first == 0 {
 		b.filter = 0
 	}
-	if x.len--; max(4*x.len, x.reserved) < (len(x.pages)-1)*idsPerPage {
+	x.len--
+	if max(4*x.len, x.reserved) < (len(x.pages)-1)*idsPerPage {
 		x.shrink()
 	}
 }

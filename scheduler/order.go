@@ -14,14 +14,25 @@ type orderLink struct {
 	prev, next Slot
 }
 
+// link makes two jobs neighbours in the key's line. 0 stands for either of its ends.
+func (o *orderKeys) link(key job.Digest, prev, next Slot) {
+	if prev != 0 {
+		o.links.put(prev, orderLink{key, o.links.m[prev].prev, next})
+	}
+	switch {
+	case next != 0:
+		o.links.put(next, orderLink{key, prev, o.links.m[next].next})
+	case prev != 0:
+		o.last.put(key, prev)
+	default:
+		o.last.delete(key)
+	}
+}
+
 // join puts a job at the back of its key's line.
 func (o *orderKeys) join(key job.Digest, slot Slot) {
-	prev := o.last.m[key]
-	o.links.put(slot, orderLink{key: key, prev: prev})
+	o.link(key, o.last.m[key], slot)
 	o.last.put(key, slot)
-	if prev != 0 {
-		o.links.put(prev, orderLink{key, o.links.m[prev].prev, slot})
-	}
 }
 
 func (o *orderKeys) isBlocked(slot Slot) bool { return o.links.m[slot].prev != 0 }
@@ -30,32 +41,17 @@ func (o *orderKeys) isBlocked(slot Slot) bool { return o.links.m[slot].prev != 0
 func (o *orderKeys) leave(slot Slot) (unblocked Slot) {
 	at := o.links.m[slot]
 	o.links.delete(slot)
-	switch {
-	case at.next != 0:
-		o.links.put(at.next, orderLink{at.key, at.prev, o.links.m[at.next].next})
-	case at.prev != 0:
-		o.last.put(at.key, at.prev)
-	default:
-		o.last.delete(at.key)
+	o.link(at.key, at.prev, at.next)
+	if at.prev != 0 {
+		return 0
 	}
-	if at.prev == 0 {
-		return at.next
-	}
-	o.links.put(at.prev, orderLink{at.key, o.links.m[at.prev].prev, at.next})
-	return 0
+	return at.next
 }
 
-// relocate keeps a job's place in its line under another slot.
+// relocate gives a job another slot, and leaves its line as it is.
 func (o *orderKeys) relocate(from, to Slot) {
 	at := o.links.m[from]
 	o.links.delete(from)
-	o.links.put(to, at)
-	if at.prev != 0 {
-		o.links.put(at.prev, orderLink{at.key, o.links.m[at.prev].prev, to})
-	}
-	if at.next != 0 {
-		o.links.put(at.next, orderLink{at.key, to, o.links.m[at.next].next})
-	} else {
-		o.last.put(at.key, to)
-	}
+	o.link(at.key, at.prev, to)
+	o.link(at.key, to, at.next)
 }

@@ -22,7 +22,7 @@ const (
 	delivered        // hidden, while the mark of its delivery is on its way to the disk
 	dead             // in the DLQ
 	kept             // delivered, and still whole
-	held             // an operator's change to it is on its way to the disk
+	changing         // an operator's change to it is on its way to the disk
 	phases
 )
 
@@ -32,17 +32,17 @@ const (
 var transitions = [phases]phaseSet{
 	absent:     of(writing),
 	writing:    of(arriving),
-	arriving:   resting | of(held), // held: recovery found a later version in another area
-	blocked:    waiting | of(held),
-	delayed:    of(ready, held),
-	backingOff: of(ready, held),
-	ready:      of(leased, held),
-	leased:     waiting | of(settling, held), // released, or settled, or erased
-	settling:   waiting | of(delivered),      // absent once it is in the DLQ or kept
+	arriving:   resting | of(changing), // changing: recovery found a later version in another area
+	blocked:    waiting | of(changing),
+	delayed:    of(ready, changing),
+	backingOff: of(ready, changing),
+	ready:      of(leased, changing),
+	leased:     waiting | of(settling, changing), // released, or settled, or erased
+	settling:   waiting | of(delivered),          // absent once it is in the DLQ or kept
 	delivered:  of(),
-	dead:       of(held),
-	kept:       of(held),
-	held:       resting, // the change failed
+	dead:       of(changing),
+	kept:       of(changing),
+	changing:   resting, // the change failed
 }
 
 type phaseSet uint16
@@ -51,7 +51,7 @@ const (
 	waiting  phaseSet = 1<<blocked | 1<<delayed | 1<<backingOff | 1<<ready
 	resting           = waiting | 1<<dead | 1<<kept // nothing is being done with the job
 	inFlight phaseSet = 1<<leased | 1<<settling
-	visible           = resting | inFlight | 1<<held
+	visible           = resting | inFlight | 1<<changing
 	unmarked phaseSet = 1<<settling | 1<<delivered // a crash would repeat the attempt
 )
 

@@ -82,7 +82,7 @@ func (s *Scheduler) Add(j *Job) Slot {
 		ID: j.ID, Version: j.Version, KeyHash: j.KeyHash, TraceHash: j.TraceHash,
 		Record: wal.Pos{Segment: math.MaxUint32, Size: uint32(j.Size)}, flags: flags(j.Area), partition: s.openPartition(j.Partition),
 	}
-	e.stash(j.Seq)
+	e.setSeq(j.Seq)
 	s.SetProgress(slot, j.Progress)
 	if j.ExpiresMs != 0 && j.Area == InQueue {
 		e.flags |= flagExpires
@@ -105,7 +105,8 @@ func (s *Scheduler) SetProgress(slot Slot, p Progress) {
 	e.set(flagTried, p.Tried)
 	e.set(flagReturning, p.Tried || p.IsWait || e.Version > 0)
 	e.set(flagOutcomeUnknown, p.OutcomeUnknown)
-	if e.set(flagSteady, p.IsWait); p.IsWait {
+	e.set(flagSteady, p.IsWait)
+	if p.IsWait {
 		now := s.now()
 		e.AtMs += now.Steady - now.Wall
 	}
@@ -124,7 +125,8 @@ func (s *Scheduler) JoinOrder(slot Slot, key job.Digest) {
 func (s *Scheduler) SetRecords(slot Slot, record, addition wal.Pos) {
 	e := s.entries.at(slot)
 	before := e.Bytes()
-	if e.Record, e.Addition = record, addition; e.phase != delivered {
+	e.Record, e.Addition = record, addition
+	if e.phase != delivered {
 		s.Charge(e, e.Bytes()-before)
 	}
 	if e.phase == writing {
@@ -133,7 +135,7 @@ func (s *Scheduler) SetRecords(slot Slot, record, addition wal.Pos) {
 }
 
 // Expose lets a job rest in its area: one that has arrived, whose retry has been
-// recorded, or that was held for a change that failed.
+// recorded, or whose change failed.
 func (s *Scheduler) Expose(slot Slot) {
 	switch s.entries.at(slot).Area() {
 	case InDLQ:
@@ -145,9 +147,9 @@ func (s *Scheduler) Expose(slot Slot) {
 	}
 }
 
-// Hold keeps a job from being claimed or changed until Expose or Remove. A leased
+// BeginChange keeps a job from being claimed or changed until Expose or Remove. A leased
 // job loses its lease.
-func (s *Scheduler) Hold(slot Slot) { s.move(slot, held) }
+func (s *Scheduler) BeginChange(slot Slot) { s.move(slot, changing) }
 
 // Remove forgets a job, and lets the next of its order key go.
 func (s *Scheduler) Remove(slot Slot) {

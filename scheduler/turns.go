@@ -19,8 +19,8 @@ import (
 type Turns[T any] struct {
 	partitions table[partitionKey, T]
 	tenants    table[string, *Turn[T]]
-	ready      contenders[T] // the tenants that have a ready partition
-	clock      uint64        // orders ties
+	ready      turnHeap[T] // the tenants that have a ready partition
+	clock      uint64      // orders ties
 }
 
 // Turn is a partition's standing, which the caller keeps within its own struct: with
@@ -31,13 +31,13 @@ type Turn[T any] struct {
 	tenant *Turn[T]
 	name   string // the partition's endpoint, or the tenant's own
 
-	inFlight int
-	servedAt uint64
-	place    int // in the heap of contenders, from 1; 0 if not ready
+	inFlight  int
+	servedAt  uint64
+	heapIndex int // in its turnHeap, from 1; 0 if not ready
 
 	// Only of a tenant.
 	partitions int
-	ready      contenders[T]
+	ready      turnHeap[T]
 	room       [1]*Turn[T] // ready's first array, so that a tenant with one partition allocates none
 }
 
@@ -61,7 +61,8 @@ func (t *Turns[T]) Join(p *Turn[T], name job.Partition, value T) {
 // Leave removes a partition that is not ready and has nothing in flight.
 func (t *Turns[T]) Leave(p *Turn[T]) {
 	t.partitions.delete(partitionKey{p.tenant.name, p.name})
-	if p.tenant.partitions--; p.tenant.partitions == 0 {
+	p.tenant.partitions--
+	if p.tenant.partitions == 0 {
 		t.tenants.delete(p.tenant.name)
 	}
 }
@@ -109,48 +110,49 @@ func (t *Turns[T]) count(p *Turn[T], change int) {
 	t.ready.reorder(p.tenant)
 }
 
-// contenders is a heap whose first element has the next turn.
-type contenders[T any] []*Turn[T]
+// turnHeap is a heap whose first element has the next turn.
+type turnHeap[T any] []*Turn[T]
 
-func (c *contenders[T]) set(turn *Turn[T], contends bool) {
-	if contends && turn.place == 0 {
+func (c *turnHeap[T]) set(turn *Turn[T], contends bool) {
+	if contends && turn.heapIndex == 0 {
 		heap.Push(c, turn)
-	} else if !contends && turn.place > 0 {
-		heap.Remove(c, turn.place-1)
+	} else if !contends && turn.heapIndex > 0 {
+		heap.Remove(c, turn.heapIndex-1)
 	}
 }
 
-func (c *contenders[T]) reorder(turn *Turn[T]) {
-	if turn.place > 0 {
-		heap.Fix(c, turn.place-1)
+func (c *turnHeap[T]) reorder(turn *Turn[T]) {
+	if turn.heapIndex > 0 {
+		heap.Fix(c, turn.heapIndex-1)
 	}
 }
 
-func (c contenders[T]) Len() int { return len(c) }
+func (c turnHeap[T]) Len() int { return len(c) }
 
-func (c contenders[T]) Less(i, j int) bool {
+func (c turnHeap[T]) Less(i, j int) bool {
 	if c[i].inFlight != c[j].inFlight {
 		return c[i].inFlight < c[j].inFlight
 	}
 	return c[i].servedAt < c[j].servedAt
 }
 
-func (c contenders[T]) Swap(i, j int) {
+func (c turnHeap[T]) Swap(i, j int) {
 	c[i], c[j] = c[j], c[i]
-	c[i].place, c[j].place = i+1, j+1
+	c[i].heapIndex, c[j].heapIndex = i+1, j+1
 }
 
-func (c *contenders[T]) Push(x any) {
+func (c *turnHeap[T]) Push(x any) {
 	turn := x.(*Turn[T])
 	*c = append(*c, turn)
-	turn.place = len(*c)
+	turn.heapIndex = len(*c)
 }
 
-func (c *contenders[T]) Pop() any {
+func (c *turnHeap[T]) Pop() any {
 	last := len(*c) - 1
 	turn := (*c)[last]
-	(*c)[last], turn.place = nil, 0
-	if *c = (*c)[:last]; isMostlyEmpty(last, cap(*c)) {
+	(*c)[last], turn.heapIndex = nil, 0
+	*c = (*c)[:last]
+	if isMostlyEmpty(last, cap(*c)) {
 		*c = slices.Clone(*c)
 	}
 	return turn

@@ -31,7 +31,8 @@ func (w *wheel) add(slot Slot, now int64) {
 func (w *wheel) remove(slot Slot) {
 	level, digit := w.locate(slot)
 	bucket := &w.buckets[level][digit]
-	if bucket.remove(w.entries, slot); bucket.head == 0 {
+	bucket.remove(w.entries, slot)
+	if bucket.head == 0 {
 		w.occupied[level] &^= 1 << digit
 	}
 }

@@ -38,18 +38,16 @@ func readBound(file []byte, at int64) uint64 {
 // checkBounds reports the segments that are missing at either end.
 func (s *Survey) checkBounds() {
 	oldest, newest := readBound(s.saved, oldestAt), readBound(s.saved, newestAt)
-	missing := func(number, records uint64) {
-		s.Damage = append(s.Damage, Damage{File: newSegment(s.dir, number).path, Records: int(records)})
-	}
+
 	first, last := newest, uint64(0)
 	if len(s.segments) > 0 {
 		first, last = s.segments[0].number, s.segments[len(s.segments)-1].number
 	}
 	if oldest != 0 && oldest < first {
-		missing(oldest, first-oldest)
+		s.Damage = append(s.Damage, Damage{File: newSegment(s.dir, oldest).path, Records: int(first - oldest)})
 	}
 	if newest > last {
-		missing(newest, 1)
+		s.Damage = append(s.Damage, Damage{File: newSegment(s.dir, newest).path, Records: 1, AtLeast: true})
 	}
 }
 
@@ -61,11 +59,6 @@ func (l *Log) resetBounds(saved []byte) error {
 		return nil
 	}
 	return l.opts.Disk.Overwrite(l.markerPath(), slices.Concat(encodeBound(oldest), encodeBound(newest)), oldestAt)
-}
-
-// noteOldest must succeed before the segments that precede s are deleted.
-func (l *Log) noteOldest(s segment) error {
-	return l.opts.Disk.Overwrite(l.markerPath(), encodeBound(s.number), oldestAt)
 }
 
 // noteNewest follows the sync of a new segment's name. Writes are waiting, so it makes no

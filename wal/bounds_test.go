@@ -31,7 +31,7 @@ func TestASegmentMissingAtEitherEndIsReportedOnce(t *testing.T) {
 			check(t, os.Remove(f.Path))
 		}
 		l := open(t, dir, opts)
-		if d := l.report.Damage; len(d) == 0 || d[0].File != lost[0].Path || d[0].Records == 0 {
+		if d := l.report.Damage; len(d) == 0 || d[0].File != lost[0].Path || d[0].Records == 0 || d[len(d)-1].AtLeast != (name != "oldest") {
 			t.Errorf("without %s the damage is %+v", name, d)
 		}
 		check(t, l.Close())

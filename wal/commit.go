@@ -113,8 +113,8 @@ func (l *Log) Flush() error { return l.Commit(Write{}) }
 // Rotate seals the newest segment, unless it is empty.
 func (l *Log) Rotate() error { return l.Commit(Write{rotate: true}) }
 
-// Heal returns nil once no failed write can be left on the disk, and writing works.
-func (l *Log) Heal() error {
+// Repair returns nil once no failed write can be left on the disk, and writing works.
+func (l *Log) Repair() error {
 	if l.Err() == nil {
 		return nil
 	}
@@ -188,15 +188,15 @@ func (l *Log) commit() {
 		w.Done(at[:n], nil)
 		at = at[n:]
 	}
-	if l.settled != l.tail.ordinal { // only the writer changes it
-		l.settle()
+	if l.reported != l.tail.ordinal { // only the writer changes it
+		l.noteReported()
 	}
 }
 
-func (l *Log) settle() {
+func (l *Log) noteReported() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.settled = l.tail.ordinal
+	l.reported = l.tail.ordinal
 }
 
 // write makes b's records durable and readable.
@@ -212,7 +212,7 @@ func (l *Log) write(b *batch) error {
 			if err := l.rotate(); err != nil {
 				return err
 			}
-			l.settle()
+			l.noteReported()
 		}
 		for i, r := range w.Records {
 			if w.Recheck != nil && !w.Recheck(i) {

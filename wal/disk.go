@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -67,15 +68,27 @@ func (d Disk) WriteFile(path string, data []byte) error {
 	return d.SyncDir(filepath.Dir(path))
 }
 
-func (d Disk) sync(step Step, path string) error {
+func (d Disk) open(path string, flag int) (f *os.File, err error) {
+	err = d.run(StepOpen, path, func() (err error) {
+		f, err = os.OpenFile(path, flag, 0)
+		return err
+	})
+	return f, err
+}
+
+// onFile opens a file, and uses it as one step.
+func (d Disk) onFile(step Step, path string, flag int, use func(*os.File) error) error {
 	return d.run(step, path, func() error {
-		f, err := os.Open(path)
+		f, err := os.OpenFile(path, flag, 0)
 		if err != nil {
 			return err
 		}
-		defer f.Close()
-		return f.Sync()
+		return cmp.Or(use(f), f.Close())
 	})
+}
+
+func (d Disk) sync(step Step, path string) error {
+	return d.onFile(step, path, os.O_RDONLY, (*os.File).Sync)
 }
 
 // Overwrite replaces some bytes of a file, durably.
@@ -87,13 +100,9 @@ func (d Disk) Overwrite(path string, data []byte, offset int64) error {
 }
 
 func (d Disk) writeAt(path string, data []byte, offset int64) error {
-	return d.run(StepOverwrite, path, func() error {
-		f, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		_, err = f.WriteAt(data, offset)
-		return errors.Join(err, f.Close())
+	return d.onFile(StepOverwrite, path, os.O_WRONLY, func(f *os.File) error {
+		_, err := f.WriteAt(data, offset)
+		return err
 	})
 }
 

@@ -77,7 +77,7 @@ type Log struct {
 	err       error     // of the last batch
 	segments  []segment // oldest first; never empty
 	first     uint32    // the ordinal of segments[0]
-	settled   uint32    // every Done of a record in a segment below this has returned
+	reported  uint32    // every Done of a record in a segment below this has returned
 	bytes     int64
 }
 
@@ -92,7 +92,7 @@ func (s *Survey) Open() (*Log, error) {
 	if l.opts.OnFailure == nil {
 		l.opts.OnFailure = func(error) {}
 	}
-	if err := l.resume(s.dir, s); err != nil {
+	if err := l.resume(s); err != nil {
 		l.tail.close()
 		return nil, fmt.Errorf("open the log in %s: %w", s.dir, err)
 	}
@@ -102,8 +102,8 @@ func (s *Survey) Open() (*Log, error) {
 	return l, nil
 }
 
-func (l *Log) resume(dir string, found *Survey) error {
-	disk := l.opts.Disk
+func (l *Log) resume(found *Survey) error {
+	dir, disk := found.dir, l.opts.Disk
 	if found.isNew {
 		if err := disk.makeNewDir(dir); err != nil {
 			return err
@@ -112,10 +112,11 @@ func (l *Log) resume(dir string, found *Survey) error {
 	if err := disk.SyncDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	if err := found.repair(dir, disk); err != nil {
+	if err := found.repair(disk); err != nil {
 		return err
 	}
-	if l.segments = found.segments; len(l.segments) == 0 {
+	l.segments = found.segments
+	if len(l.segments) == 0 {
 		l.segments = []segment{newSegment(dir, 1)}
 		if err := disk.WriteFile(l.segments[0].path, nil); err != nil {
 			return err
@@ -137,7 +138,7 @@ func (l *Log) resume(dir string, found *Survey) error {
 			return err
 		}
 	}
-	l.settled = l.tail.ordinal
+	l.reported = l.tail.ordinal
 	return nil
 }
 
@@ -179,7 +180,7 @@ func (l *Log) Bytes() int64 {
 func (l *Log) Oldest() (ordinal uint32, sealed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.first, l.first < l.settled
+	return l.first, l.first < l.reported
 }
 
 // Newest returns the ordinal of the segment that takes new records.
@@ -218,10 +219,11 @@ func (l *Log) DropOldest() error {
 	l.mu.Lock()
 	s, next := l.segments[0], l.segments[1]
 	l.mu.Unlock()
-	if err := l.noteOldest(next); err != nil {
-		return fmt.Errorf("drop a segment: %w", err)
+	err := l.opts.Disk.Overwrite(l.markerPath(), encodeBound(next.number), oldestAt) // or the segment would count as lost
+	if err == nil {
+		err = l.opts.Disk.remove(s.path)
 	}
-	if err := l.opts.Disk.remove(s.path); err != nil {
+	if err != nil {
 		return fmt.Errorf("drop a segment: %w", err)
 	}
 	l.mu.Lock()

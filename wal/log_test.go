@@ -58,7 +58,7 @@ func records(payloads ...string) (rs []Record) {
 // put commits the payloads as one batch.
 func (o *opened) put(payloads ...string) (at []Pos) {
 	o.t.Helper()
-	check(o.t, o.Commit(Write{Records: records(payloads...), Done: func(places []Pos, _ error) { at = slices.Clone(places) }}))
+	check(o.t, o.Commit(Write{Records: records(payloads...), Done: func(positions []Pos, _ error) { at = slices.Clone(positions) }}))
 	return at
 }
 
@@ -198,11 +198,11 @@ func TestAFailedSyncLeavesNothingButPersistentWrites(t *testing.T) {
 	l.put("before")
 	failing.Store(true)
 	check(t, l.Submit(&Write{Records: records("persistent"), Mode: Persistent, Done: func([]Pos, error) {}}))
-	if err := l.Commit(Write{Records: records("refused")}); !errors.Is(err, syscall.EIO) || l.Heal() == nil {
+	if err := l.Commit(Write{Records: records("refused")}); !errors.Is(err, syscall.EIO) || l.Repair() == nil {
 		t.Fatalf("the write gave %v, and the log %v", err, l.Err())
 	}
 	failing.Store(false)
-	for l.Heal() != nil { // a retry that began while the disk failed may still fail
+	for l.Repair() != nil { // a retry that began while the disk failed may still fail
 	}
 	l.put("after")
 	check(t, l.Close())
@@ -283,11 +283,11 @@ func TestAFlippedBitCostsOnlyItsRecord(t *testing.T) {
 	source := t.TempDir()
 	l := open(t, source, Options{})
 	payloads := []string{"first", strings.Repeat("m", 109), strings.Repeat("n", 110), "last"}
-	places := l.put(payloads...)
+	positions := l.put(payloads...)
 	check(t, l.Close())
 	data, err := os.ReadFile(firstSegment(source))
 	check(t, err)
-	for i, at := range places {
+	for i, at := range positions {
 		for offset := at.Offset; offset < at.Offset+at.Size; offset += 1 + (offset-at.Offset)/20*9 {
 			dir := t.TempDir()
 			check(t, os.CopyFS(dir, os.DirFS(source)))
@@ -297,7 +297,7 @@ func TestAFlippedBitCostsOnlyItsRecord(t *testing.T) {
 			intact := slices.Delete(slices.Clone(payloads), i, i+1)
 
 			l := open(t, dir, Options{})
-			want := []Damage{{firstSegment(dir), int64(at.Offset), int64(at.Size), 1}}
+			want := []Damage{{File: firstSegment(dir), Offset: int64(at.Offset), Bytes: int64(at.Size), Records: 1}}
 			if l.want(intact...); !slices.Equal(l.report.Damage, want) {
 				t.Fatalf("byte %d: reported %+v, want %+v", offset, l.report, want)
 			}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 )
@@ -101,12 +100,4 @@ func (l *Log) Files() []File {
 		files = append(files, File{s.path, s.size})
 	}
 	return files
-}
-
-func (s segment) open(disk Disk) (f *os.File, err error) {
-	err = disk.run(StepOpen, s.path, func() (err error) {
-		f, err = os.Open(s.path)
-		return err
-	})
-	return f, err
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 const (
@@ -22,6 +24,8 @@ type Damage struct {
 	Offset  int64  `json:"offset"`
 	Bytes   int64  `json:"bytes"`   // 0 if the records are missing altogether
 	Records int    `json:"records"` // an estimate in the newest segment
+	// AtLeast says that the log's end is missing, and with it any sign of how many more there were.
+	AtLeast bool `json:"at_least,omitempty"`
 }
 
 // Report says what a log holds besides intact records.
@@ -49,11 +53,13 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 	s := &Survey{dir: dir, opts: opts, holes: map[int][]hole{}}
 	var err error
 	s.segments, err = listSegments(opts.Disk, dir)
-	if s.isNew = errors.Is(err, fs.ErrNotExist); err != nil && !s.isNew {
+	s.isNew = errors.Is(err, fs.ErrNotExist)
+	if err != nil && !s.isNew {
 		return s, err
 	}
 	// Frames carry the marker too, so a lost file costs nothing.
-	if s.saved, err = os.ReadFile(filepath.Join(dir, markerFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	s.saved, err = os.ReadFile(filepath.Join(dir, markerFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
 	if len(s.saved) >= len(s.marker) && marker(s.saved) != s.marker {
@@ -73,7 +79,7 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 			return s, err
 		}
 		seg.size, s.marker, s.synced = int64(len(data)), found.marker, found.synced
-		s.judge(i, found, int64(len(bytes.TrimRight(data, "\x00"))))
+		s.classifyHoles(i, found, int64(len(bytes.TrimRight(data, "\x00"))))
 	}
 	s.checkBounds()
 	return s, nil
@@ -82,8 +88,8 @@ func Inspect(dir string, opts Options, visit Visitor) (*Survey, error) {
 // IsEmpty reports whether there is no segment, which is never so once a log has been opened.
 func (s *Survey) IsEmpty() bool { return len(s.segments) == 0 }
 
-// judge tells damage from torn writes in segment i, which holds only zeros from blank on.
-func (s *Survey) judge(i int, found findings, blank int64) {
+// classifyHoles tells damage from torn writes in segment i, which holds only zeros from blank on.
+func (s *Survey) classifyHoles(i int, found findings, blank int64) {
 	seg, sealed := s.segments[i], i < len(s.segments)-1
 	if sealed && !found.patched {
 		// The next segment's name says how many frames this one had.
@@ -100,7 +106,7 @@ func (s *Survey) judge(i int, found findings, blank int64) {
 	}
 	for _, h := range found.holes {
 		if sealed || h.offset < found.synced {
-			s.Damage = append(s.Damage, Damage{seg.path, h.offset, h.size, h.frames})
+			s.Damage = append(s.Damage, Damage{File: seg.path, Offset: h.offset, Bytes: h.size, Records: h.frames})
 		} else {
 			s.TornBytes += max(0, min(h.size, blank-h.offset))
 		}
@@ -110,18 +116,16 @@ func (s *Survey) judge(i int, found findings, blank int64) {
 
 // repair leaves every segment a run of intact frames, which the library needs
 // in order to open. A crash in here leaves holes for the next repair.
-func (s *Survey) repair(dir string, disk Disk) error {
+func (s *Survey) repair(disk Disk) error {
 	if !bytes.HasPrefix(s.saved, s.marker[:]) {
 		s.saved = nil
-		if err := disk.WriteFile(filepath.Join(dir, markerFile), s.marker[:]); err != nil {
+		if err := disk.WriteFile(filepath.Join(s.dir, markerFile), s.marker[:]); err != nil {
 			return err
 		}
 	}
-	for i := range s.segments {
-		if len(s.holes[i]) > 0 {
-			if err := s.mend(i, disk); err != nil {
-				return err
-			}
+	for _, i := range slices.Sorted(maps.Keys(s.holes)) {
+		if err := s.repairSegment(i, disk); err != nil {
+			return err
 		}
 	}
 	return s.rewriteTail(disk)
@@ -145,7 +149,7 @@ func (s *Survey) rewriteTail(disk Disk) error {
 	return disk.writeAt(seg.path, batch, s.synced)
 }
 
-func (s *Survey) mend(i int, disk Disk) error {
+func (s *Survey) repairSegment(i int, disk Disk) error {
 	seg := &s.segments[i]
 	data, err := seg.load(disk, new(bytes.Buffer))
 	if err != nil {

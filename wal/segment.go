@@ -54,13 +54,8 @@ func EstimateRecords(dir string) int {
 // load reads the whole file into buf.
 func (s segment) load(disk Disk, buf *bytes.Buffer) ([]byte, error) {
 	buf.Reset()
-	err := disk.run(StepRead, s.path, func() error {
-		f, err := os.Open(s.path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		_, err = buf.ReadFrom(f)
+	err := disk.onFile(StepRead, s.path, os.O_RDONLY, func(f *os.File) error {
+		_, err := buf.ReadFrom(f)
 		return err
 	})
 	return buf.Bytes(), err
@@ -68,14 +63,7 @@ func (s segment) load(disk Disk, buf *bytes.Buffer) ([]byte, error) {
 
 // read fills dst from offset on, and returns it.
 func (s segment) read(disk Disk, offset int64, dst []byte) ([]byte, error) {
-	return dst, disk.run(StepRead, s.path, func() error {
-		f, err := os.Open(s.path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		return fill(f, offset, dst)
-	})
+	return dst, disk.onFile(StepRead, s.path, os.O_RDONLY, func(f *os.File) error { return fill(f, offset, dst) })
 }
 
 func fill(f *os.File, offset int64, dst []byte) error {

@@ -30,7 +30,8 @@ func (l *Log) startWatch() {
 func (l *Log) endWatch() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.busySince = (time.Time{}); l.IsStalled() {
+	l.busySince = (time.Time{})
+	if l.IsStalled() {
 		l.stalled.Store(new(make(chan struct{})))
 	}
 }

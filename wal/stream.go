@@ -30,7 +30,7 @@ func (l *Log) Stream(at Pos) (io.ReadCloser, error) {
 		return nil, err
 	}
 	r := &stream{damaged: s.damagedAt(at), end: int64(at.Offset) + int64(at.Size), buf: make([]byte, min(at.Size, streamBlock))}
-	if r.file, err = s.open(l.opts.Disk); err != nil {
+	if r.file, err = l.opts.Disk.open(s.path, os.O_RDONLY); err != nil {
 		return nil, err
 	}
 	if err := r.check(s.number, int64(at.Offset)); err != nil {
@@ -68,11 +68,7 @@ func (r *stream) check(segment uint64, start int64) error {
 
 func (r *stream) block(offset int64) ([]byte, error) {
 	block := r.buf[:min(int64(len(r.buf)), r.end-offset)]
-	_, err := r.file.ReadAt(block, offset)
-	if err == io.EOF {
-		err = io.ErrUnexpectedEOF
-	}
-	return block, err
+	return block, fill(r.file, offset, block)
 }
 
 func (r *stream) Read(dst []byte) (int, error) {

@@ -93,13 +93,11 @@ func (t *tail) open(s segment) (err error) {
 }
 
 // follow points the syncing descriptor at s.
-func (t *tail) follow(s segment) error {
+func (t *tail) follow(s segment) (err error) {
 	t.file.Close()
 	t.zeroed = s.size
-	return t.Disk.run(StepOpen, s.path, func() (err error) {
-		t.file, err = os.OpenFile(s.path, os.O_WRONLY, 0)
-		return err
-	})
+	t.file, err = t.Disk.open(s.path, os.O_WRONLY)
+	return err
 }
 
 // rotate starts a new segment before the library would.
@@ -132,7 +130,8 @@ func (t *tail) append(records []Record, at []Pos) (sealed []segment, err error) 
 		r.stamp(t.marker, s.number, s.size, synced)
 		at[i] = Pos{t.ordinal + uint32(len(sealed)), uint32(s.size), uint32(r.Size())}
 		next++
-		if s.size += r.Size(); s.size >= t.SegmentSize {
+		s.size += r.Size()
+		if s.size >= t.SegmentSize {
 			sealed = append(sealed, s)
 			s, synced = newSegment(t.dir, next), 0
 		}

@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,21 +35,21 @@ func ReadBody(ctx *fasthttp.RequestCtx, limit int64) ([]byte, bool) {
 // ReadBodyInto is ReadBody that uses buf's memory if that is enough. setting names
 // the limit in the configuration, if it is there.
 func ReadBodyInto(ctx *fasthttp.RequestCtx, buf []byte, limit int64, setting string) ([]byte, bool) {
-	if hasArrived(ctx) {
-		body, err := readArrived(ctx, buf, limit)
-		return body, endRead(ctx, err, limit, setting)
+	var budget *Budget // a request that no Server has read has arrived whole, and needs none
+	c, isServed := ctx.Conn().(*conn)
+	if isServed {
+		budget = &c.server.bodies
 	}
-	c := ctx.Conn().(*conn)
-	body, err := c.server.bodies.readArriving(ctx, buf, limit, c.takePortRoom)
+	body, err := budget.read(ctx, buf, limit, c.takePortRoom)
 	return body, endRead(ctx, err, limit, setting)
 }
 
 // takePortRoom gives the request's body room to grow to size.
 func (c *conn) takePortRoom(size int64) error {
-	budget, more := &c.server.bodies, size-SmallBodyBytes-c.portRoom
-	if more <= 0 {
+	if size <= SmallBodyBytes {
 		return nil
 	}
+	budget, more := &c.server.bodies, size-SmallBodyBytes-c.portRoom
 	end := time.Now().Add(portBodiesWait)
 	for !budget.tryTake(more, portBodiesBytes+c.portRoom+more) { // it is enough that the others fit
 		if time.Now().After(end) || c.state.Load() == evicted {
@@ -63,20 +64,7 @@ func (c *conn) takePortRoom(size int64) error {
 
 // Read is ReadBodyInto for a body that the Loan holds, of a Budget of totalLimit bytes.
 func (l *Loan) Read(ctx *fasthttp.RequestCtx, buf []byte, limit, totalLimit int64) ([]byte, bool) {
-	makeRoom := func(size int64) error { return l.Grow(size, totalLimit) }
-	var body []byte
-	var err error
-	if hasArrived(ctx) {
-		body, err = readArrived(ctx, buf, limit)
-		if len(body) > 0 {
-			err = makeRoom(int64(len(body)))
-		}
-	} else {
-		body, err = l.Budget.readArriving(ctx, buf, limit, makeRoom)
-	}
-	if err != nil {
-		body = nil
-	}
+	body, err := l.Budget.read(ctx, buf, limit, func(size int64) error { return l.Grow(size, totalLimit) })
 	l.Set(int64(len(body)))
 	return body, endRead(ctx, err, limit, "server.max_body_bytes")
 }
@@ -101,37 +89,26 @@ func endRead(ctx *fasthttp.RequestCtx, err error, limit int64, setting string) b
 	return false
 }
 
-// hasArrived reports whether fasthttp has read the whole body already.
-func hasArrived(ctx *fasthttp.RequestCtx) bool {
-	declared := ctx.Request.Header.ContentLength() // negative if chunked
-	return !ctx.Request.IsBodyStream() || declared >= 0 && declared <= prefetchBytes
-}
-
-func readArrived(ctx *fasthttp.RequestCtx, buf []byte, limit int64) ([]byte, error) {
-	size := int64(ctx.Request.Header.ContentLength())
-	switch {
+// read returns the body, or nil with an error. It calls makeRoom before the body grows to a size.
+func (b *Budget) read(ctx *fasthttp.RequestCtx, buf []byte, limit int64, makeRoom func(size int64) error) ([]byte, error) {
+	switch declared := int64(ctx.Request.Header.ContentLength()); { // negative if chunked
 	case !ctx.Request.IsBodyStream():
 		return buf[:0], nil
-	case size > limit:
+	case declared > limit:
 		return nil, fasthttp.ErrBodyTooLarge
-	}
-	body := withRoom(buf[:0], size)[:size]
-	if _, err := io.ReadFull(ctx.RequestBodyStream(), body); err != nil {
-		return nil, err
-	}
-	return body, nil
-}
-
-// readArriving reads any other body, and calls makeRoom before that grows to a size.
-func (b *Budget) readArriving(ctx *fasthttp.RequestCtx, buf []byte, limit int64, makeRoom func(size int64) error) ([]byte, error) {
-	if int64(ctx.Request.Header.ContentLength()) > limit {
-		return nil, fasthttp.ErrBodyTooLarge
+	case declared >= 0 && declared <= prefetchBytes: // fasthttp has read it all
+		body := withRoom(buf[:0], declared)[:declared]
+		_, err := io.ReadFull(ctx.RequestBodyStream(), body)
+		if err := cmp.Or(err, makeRoom(declared)); err != nil {
+			return nil, err
+		}
+		return body, nil
 	}
 	c := ctx.Conn().(*conn)
 	state := c.state.Load()
-	c.become(receiving) // or slow senders could hold all the port's connections
+	c.setState(receiving) // or slow senders could hold all the port's connections
 	body, err := b.receive(ctx, buf[:0], limit, makeRoom)
-	if !c.become(state) {
+	if !c.setState(state) {
 		return nil, c.server.connections.full()
 	}
 	return body, err
@@ -164,9 +141,9 @@ func (b *Budget) receive(ctx *fasthttp.RequestCtx, body []byte, limit int64, mak
 		case wasCut:
 			return nil, NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
 				"the body arrived slowly while other requests needed its room in memory; send it again without pauses")
-		case err == io.EOF && int64(len(body)) < declared:
+		case errors.Is(err, io.EOF) && int64(len(body)) < declared:
 			return nil, io.ErrUnexpectedEOF // fasthttp takes a cut-off body for a whole one
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return body, nil
 		case err != nil:
 			return nil, err

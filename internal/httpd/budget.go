@@ -24,8 +24,8 @@ type Budget struct {
 	large    atomic.Int64 // the part of held that is in large Loans
 
 	mu      sync.Mutex
-	shares  map[holder]int64 // the same, by route and by tenant
-	senders map[*conn]bool   // those that hold room and whose next bytes relay awaits; true once cut
+	shares  map[borrower]int64 // the same, by route and by tenant
+	senders map[*conn]bool     // those that hold room and whose next bytes relay awaits; true once cut
 	sweptAt time.Time
 }
 

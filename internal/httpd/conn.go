@@ -41,18 +41,18 @@ type socket interface {
 // Cut act on the socket itself.
 type conn struct {
 	socket
-	stream io.ReadWriter // the socket, through rawio or TLS
-	keep   func() bool   // spares it from dropUnused, unless that is too late
-	unread atomic.Bool   // the client may still be sending a refused request
-	server *Server       // nil until it is served
+	stream   io.ReadWriter // the socket, through rawio or TLS
+	markUsed func() bool   // spares it from dropUnused, unless that is too late
+	unread   atomic.Bool   // the client may still be sending a refused request
+	server   *Server       // nil until it is served
 
 	state     atomic.Int32
-	usefulAt  atomic.Int64 // in Unix nanoseconds: when it last took a place, or had a request admitted
+	usedAt    atomic.Int64 // in Unix nanoseconds: when it last gained weight, or had a request admitted
 	stalledAt atomic.Int64 // likewise: when the body that is arriving counts as stalled
 
 	// Only the serving goroutine uses the rest.
 	used          bool
-	places        int       // among the port's connections; others read it under their lock
+	weight        int       // how many of the port's connections it counts as; others read it under their lock
 	handling      bool      // the handler has the request
 	headBytes     int       // of this request, read before the handler had it
 	unanswered    bool      // a request has begun, or the first is awaited
@@ -74,15 +74,15 @@ func (c *conn) setReadDeadlineNow(t time.Time) error {
 	return c.socket.SetReadDeadline(t)
 }
 
-// Read makes the connection take a place for each placeBytes that come before the handler.
+// Read adds one to the connection's weight for each bytesPerWeight that come before the handler.
 func (c *conn) Read(p []byte) (int, error) {
 	if c.handling || c.server == nil {
 		return c.read(p)
 	}
-	if c.headBytes == c.places*placeBytes && !c.server.connections.addPlace(c) {
+	if c.headBytes == c.weight*bytesPerWeight && !c.server.connections.addWeight(c) {
 		return 0, c.server.connections.full()
 	}
-	n, err := c.read(p[:min(len(p), c.places*placeBytes-c.headBytes)])
+	n, err := c.read(p[:min(len(p), c.weight*bytesPerWeight-c.headBytes)])
 	c.headBytes += n
 	return n, err
 }
@@ -103,16 +103,16 @@ func (c *conn) read(p []byte) (int, error) {
 // count the time against its first request, and answer a pool's spare
 // connection with a 408 that its next request could take for its own reply.
 func (c *conn) readFirst(p []byte) (int, error) {
-	opened, patience := time.Now(), idleTimeout
+	opened, timeout := time.Now(), idleTimeout
 	if c.server != nil && c.server.public {
-		patience = publicReadTimeout
+		timeout = publicReadTimeout
 	}
-	if err := c.setReadDeadlineNow(opened.Add(patience)); err != nil {
+	if err := c.setReadDeadlineNow(opened.Add(timeout)); err != nil {
 		return 0, err
 	}
 	n, err := c.stream.Read(p)
 	c.used = true
-	if !c.keep() || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, syscall.ECONNRESET) {
+	if !c.markUsed() || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, syscall.ECONNRESET) {
 		return 0, net.ErrClosed // a request that can get no reply must not be served
 	}
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
@@ -163,8 +163,8 @@ func (c *conn) Write(p []byte) (int, error) {
 // Close lets a refused client finish sending first. Closing over unread bytes
 // resets the connection, and the client would see that instead of the reply.
 func (c *conn) Close() error {
-	c.keep()
-	c.become(idle) // so that one that lingers can be evicted
+	c.markUsed()
+	c.setState(idle) // so that one that lingers can be evicted
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // tells a clean end from a cut
 	}

@@ -10,13 +10,13 @@ import (
 )
 
 // evictionGrace is how long a connection stays open after it last began or served a
-// request, though it has lost its place. A request on its way then gets a 503, not a reset.
+// request, though it is evicted. A request on its way then gets a 503, not a reset.
 const evictionGrace = 100 * time.Millisecond
 
-// placeBytes is how much of a request may come before its handler, for each place that
-// its connection has. Headers are copied several times, into buffers that stay with
+// bytesPerWeight is how much of a request may come before its handler, for each unit of
+// its connection's weight. Headers are copied several times, into buffers that stay with
 // the connection, so one with large headers takes the memory of several.
-const placeBytes = 4<<10 + prefetchBytes
+const bytesPerWeight = 4<<10 + prefetchBytes
 
 // The states of a connection.
 const (
@@ -29,12 +29,12 @@ const (
 // connections bounds the connections of one port.
 //
 // Refusing new ones at the limit would let whoever holds idle ones lock all others
-// out. So a new connection takes the place of the one that has gone longest without
+// out. So a new connection evicts the one that has gone longest without
 // a request, and only one that is being served is safe.
 type connections struct {
 	mu      sync.Mutex
-	limit   int                // on places; 0 is none
-	places  int                // of the open
+	limit   int                // on weight; 0 is none
+	weight  int                // of the open
 	open    map[*conn]struct{} // but for the evicted
 	closing map[*conn]struct{} // the evicted, during their grace
 	closed  sync.Cond          // signals that closing has shrunk
@@ -58,9 +58,9 @@ func (s *Server) track(client net.Conn, state fasthttp.ConnState) {
 		s.connections.add(c)
 	case fasthttp.StateActive:
 		c.unanswered = true
-		c.become(receiving)
+		c.setState(receiving)
 	case fasthttp.StateIdle:
-		c.become(idle)
+		c.setState(idle)
 	case fasthttp.StateClosed, fasthttp.StateHijacked:
 		s.connections.remove(c)
 		if c.unanswered && c.state.Load() == evicted {
@@ -73,36 +73,36 @@ func (s *Server) track(client net.Conn, state fasthttp.ConnState) {
 func (cs *connections) add(c *conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	for cs.places >= cs.limit && len(cs.closing) > cs.limit/8 {
+	for cs.weight >= cs.limit && len(cs.closing) > cs.limit/8 {
 		cs.closed.Wait()
 	}
 	cs.open[c] = struct{}{}
-	cs.takePlace(c)
+	cs.grow(c)
 }
 
-// addPlace gives c another place, and reports false if c is evicted instead.
-func (cs *connections) addPlace(c *conn) bool {
+// addWeight makes c count as one connection more, and reports false if c is evicted instead.
+func (cs *connections) addWeight(c *conn) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if c.state.Load() != evicted {
-		cs.takePlace(c)
+		cs.grow(c)
 	}
 	return c.state.Load() != evicted
 }
 
-// takePlace makes c the newest connection. It requires mu, and that c is not being served.
-func (cs *connections) takePlace(c *conn) {
-	c.usefulAt.Store(time.Now().UnixNano())
-	c.places++
-	cs.places++
-	if cs.limit == 0 || cs.places <= cs.limit || len(cs.open) == 1 {
+// grow adds to c's weight, and makes it the newest connection. It requires mu, and that c is not being served.
+func (cs *connections) grow(c *conn) {
+	c.usedAt.Store(time.Now().UnixNano())
+	c.weight++
+	cs.weight++
+	if cs.limit == 0 || cs.weight <= cs.limit || len(cs.open) == 1 {
 		return
 	}
 	old := cs.evictOldest()
 	delete(cs.open, old)
-	cs.places -= old.places
+	cs.weight -= old.weight
 	cs.closing[old] = struct{}{}
-	time.AfterFunc(time.Until(time.Unix(0, old.usefulAt.Load()).Add(evictionGrace)), func() {
+	time.AfterFunc(time.Until(time.Unix(0, old.usedAt.Load()).Add(evictionGrace)), func() {
 		_ = old.socket.Close()
 		cs.remove(old)
 	})
@@ -113,7 +113,7 @@ func (cs *connections) evictOldest() *conn {
 	for {
 		var oldest *conn
 		for c := range cs.open {
-			if c.state.Load() != serving && (oldest == nil || c.usefulAt.Load() < oldest.usefulAt.Load()) {
+			if c.state.Load() != serving && (oldest == nil || c.usedAt.Load() < oldest.usedAt.Load()) {
 				oldest = c
 			}
 		}
@@ -127,7 +127,7 @@ func (cs *connections) remove(c *conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if _, isOpen := cs.open[c]; isOpen {
-		cs.places -= c.places
+		cs.weight -= c.weight
 	}
 	delete(cs.open, c)
 	delete(cs.closing, c)
@@ -141,8 +141,8 @@ func (cs *connections) full() *Error {
 		fmt.Sprintf("this port has its limit of %d connections; retry shortly on a new one", cs.limit))
 }
 
-// become changes the connection's state, and reports false if it has been evicted.
-func (c *conn) become(state int32) bool {
+// setState changes the connection's state, and reports false if it has been evicted.
+func (c *conn) setState(state int32) bool {
 	was := c.state.Load()
 	return was != evicted && c.state.CompareAndSwap(was, state) // only an eviction can come between
 }
@@ -151,11 +151,11 @@ func (c *conn) become(state int32) bool {
 // a public server leaves that to its handler. If it returns false, it has replied.
 func Admit(ctx *fasthttp.RequestCtx) bool {
 	c := ctx.Conn().(*conn)
-	if !c.become(serving) {
+	if !c.setState(serving) {
 		ctx.SetConnectionClose()
 		c.server.connections.full().Send(ctx)
 		return false
 	}
-	c.usefulAt.Store(ctx.Time().UnixNano())
+	c.usedAt.Store(ctx.Time().UnixNano())
 	return true
 }

@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -45,7 +46,7 @@ func TestOnAPublicPortOnlyAnAdmittedRequestRenewsItsConnection(t *testing.T) {
 	exchange(t, stranger, get)
 
 	exchange(t, dial(), get)
-	if _, err := stranger.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := stranger.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the stranger's connection got %v", err)
 	}
 	if got, _ := exchange(t, vendor, post+"\r\n"); got != "200" {
@@ -53,7 +54,7 @@ func TestOnAPublicPortOnlyAnAdmittedRequestRenewsItsConnection(t *testing.T) {
 	}
 }
 
-func TestAConnectionWithLargeHeadersTakesSeveralPlaces(t *testing.T) {
+func TestAConnectionWithLargeHeadersCountsAsSeveral(t *testing.T) {
 	t.Parallel()
 	served := make(chan struct{})
 	s := NewServer(func(ctx *fasthttp.RequestCtx) {
@@ -77,13 +78,13 @@ func TestAConnectionWithLargeHeadersTakesSeveralPlaces(t *testing.T) {
 	if got, _ := exchange(t, third, largeHeaders); got != "200" {
 		t.Errorf("large headers got %s", got)
 	}
-	if _, err := first.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := first.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest connection got %v", err)
 	}
 	must(io.WriteString(third, "GET / HTTP/1.1\r\nHost: h\r\n\r\n"))
 	<-served
 	if got, _ := exchange(t, second, largeHeaders); got != "503 too_many_connections" {
-		t.Errorf("with no place left, large headers got %s", got)
+		t.Errorf("with no room left, large headers got %s", got)
 	}
 }
 

@@ -15,12 +15,10 @@ import (
 	"relay/internal/httpd/rawio"
 )
 
-const (
-	// firstByteGrace is how long a connection that has sent nothing outlives its
-	// listener. Browsers and pools open spare ones, for which fasthttp's Shutdown
-	// would wait five seconds.
-	firstByteGrace = 250 * time.Millisecond
-)
+// firstByteGrace is how long a connection that has sent nothing outlives its
+// listener. Browsers and pools open spare ones, for which fasthttp's Shutdown
+// would wait five seconds.
+const firstByteGrace = 250 * time.Millisecond
 
 // Listen listens on host:port, or on unix:PATH.
 func Listen(addr string) (*Listener, error) {
@@ -80,7 +78,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	client := &conn{socket: c.(socket), keep: context.AfterFunc(l.admitting, func() { _ = c.Close() })}
+	client := &conn{socket: c.(socket), markUsed: context.AfterFunc(l.admitting, func() { _ = c.Close() })}
 	if l.TLS != nil {
 		client.stream = tls.Server(c, l.TLS) // its first Read makes the handshake
 	} else {

@@ -19,8 +19,8 @@ type Loan struct {
 	size          int64
 }
 
-// holder is a tenant of a route or, with no tenant, the whole route.
-type holder struct{ route, tenant string }
+// borrower is a tenant of a route or, with no tenant, the whole route.
+type borrower struct{ route, tenant string }
 
 // Size returns the bytes that the Loan holds.
 func (l *Loan) Size() int64 { return l.size }
@@ -74,12 +74,12 @@ func (l *Loan) trySetLarge(size, limit int64) bool {
 	b := l.Budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	holders := []holder{{l.Route, ""}, {l.Route, l.Tenant}}
+	borrowers := []borrower{{l.Route, ""}, {l.Route, l.Tenant}}
 	if l.Tenant == "" {
-		holders = holders[:1]
+		borrowers = borrowers[:1]
 	}
 	var others int64
-	for _, h := range holders {
+	for _, h := range borrowers {
 		others += b.shares[h] - largePart(l.size)
 	}
 	if left, _ := b.room(limit); size > l.size && (size-l.size > left || others >= left) {
@@ -91,9 +91,9 @@ func (l *Loan) trySetLarge(size, limit int64) bool {
 	b.held.Add(size - l.size)
 	l.size = size
 	if b.shares == nil {
-		b.shares = map[holder]int64{}
+		b.shares = map[borrower]int64{}
 	}
-	for _, h := range holders {
+	for _, h := range borrowers {
 		b.shares[h] += change
 		if b.shares[h] == 0 {
 			delete(b.shares, h)

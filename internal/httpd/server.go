@@ -111,9 +111,9 @@ func (s *Server) finish(ctx *fasthttp.RequestCtx) {
 		s.bodies.held.Add(-c.portRoom)
 		c.portRoom = 0
 	}
-	if s.public && c.state.Load() == serving { // a stranger who reads no reply must not stay safe
-		c.usefulAt.Store(time.Now().UnixNano())
-		c.become(idle)
+	if s.public && c.state.Load() == serving { // an unknown client who reads no reply must not stay safe
+		c.usedAt.Store(time.Now().UnixNano())
+		c.setState(idle)
 	}
 	s.noteReply(ctx)
 }

@@ -22,7 +22,7 @@ func DigestOf(parts ...[]byte) Digest {
 	return Digest(h.Sum(nil))
 }
 
-// Dedup is a job's hold on its idempotency key. The zero value holds nothing.
+// Dedup is a job's idempotency key as a store knows it. The zero value is no key.
 // Stores keep the digests, so how they are made is part of the stored format. A digest
 // confirms a guess at what it was made of, so a store that encrypts must hide it.
 type Dedup struct {
@@ -41,7 +41,7 @@ type Dedup struct {
 // endpoints of formats up to 2 lack it, and so their stored keys still match.
 const SerialInKeys = 1 << 62
 
-// NewDedup returns the hold that j takes on its Key until the given time. The key
+// NewDedup returns the Dedup of j's Key, whose window ends at until. The key
 // belongs to j's partition, event and upstream account. accountHeaders name the
 // account besides the usual ones.
 func NewDedup(j *Job, accountHeaders []string, until time.Time) Dedup {

@@ -72,7 +72,7 @@ func (e Edit) ChangedHeaders(j *Job) (names []string) {
 func (e Edit) ChangesBody(j *Job) bool { return e.Body != nil && *e.Body != string(j.Body) }
 
 // CheckMasks refuses an edit of j in which Masked stands for a value that relay
-// cannot put in its place.
+// cannot supply.
 func (e Edit) CheckMasks(j *Job) error {
 	fields := e.fields()
 	for _, name := range e.ChangedHeaders(j) {

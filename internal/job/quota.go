@@ -28,6 +28,14 @@ func (q *Quota) MaxKeys() int {
 	return q.DedupKeys
 }
 
+// Bytes returns the size at which a limit other than DedupKeys is reached.
+func (q *Quota) Bytes(limit Limit) int64 {
+	return [Limits]int64{TotalBytes: q.TotalBytes, RouteBytes: q.RouteBytes, TenantBytes: q.TenantBytes, LastTenth: q.TotalBytes - q.TotalBytes/10}[limit]
+}
+
+// IsLargeTenant reports whether a tenant that would hold so many bytes is kept out of the LastTenth.
+func (q *Quota) IsLargeTenant(bytes int64) bool { return bytes >= q.TotalBytes/100 }
+
 // Limit names one of a Quota's bounds.
 type Limit uint8
 
@@ -69,6 +77,8 @@ type QuotaError struct {
 	Limit  Limit
 	Holder Holder // whose request it is; zero if that is for an endpoint's row
 	Usage  Usage
+	// RequestBytes is about how much room the whole request needs.
+	RequestBytes int64
 }
 
 func (e *QuotaError) Unwrap() error { return ErrQuota }
@@ -92,7 +102,10 @@ func (e *QuotaError) Error() string {
 		bound = fmt.Sprintf("it would pass storage.max_bytes (%d)", q.TotalBytes)
 	}
 	kinds, remedy := describe(held, endpoints)
-	if kinds == "" {
+	if e.RequestBytes > 0 {
+		bound += fmt.Sprintf("; the request needs %d bytes", e.RequestBytes)
+	}
+	if kinds == "" || e.RequestBytes > q.Bytes(e.Limit) {
 		return fmt.Sprintf("%v: %s; the request is too large by itself, so send less or raise the limit", ErrQuota, bound)
 	}
 	return fmt.Sprintf("%v: %s; the room holds %s%s; %s, or raise the limit", ErrQuota, bound, kinds, e.holders(), remedy)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"relay/internal/job"
@@ -56,8 +57,15 @@ type Catalog interface {
 	Backlogs(ctx context.Context, route string, endpoints []string) ([]Backlog, error)
 }
 
-// PreviewBytes is how much of a body a list shows.
-const PreviewBytes = 120
+// These say how much memory a reader of a store needs.
+const (
+	// PreviewBytes is how much of a body a list shows.
+	PreviewBytes = 120
+	// SmallBodyBytes is the largest body that Catalog.Peek returns whole.
+	SmallBodyBytes = 32 << 10
+	// ResponsePieceBytes is the most of its body that a ResponseStream holds.
+	ResponsePieceBytes = 256 << 10
+)
 
 // Entry is what an index knows of a job. Its fields are narrow, since a bulk action holds one for each job.
 type Entry struct {
@@ -160,4 +168,14 @@ type Backlog struct {
 	Pending    int // includes Delivering
 	Delivering int
 	Dead       int
+}
+
+// Shorten drops all that Brief does not show, so that a page holds little of its jobs.
+func (s *Stored) Shorten() {
+	s.Header, s.Body = nil, slices.Clone(s.Body[:min(len(s.Body), PreviewBytes)])
+	if len(s.Attempts) > 0 {
+		last := s.LastAttempt()
+		last.ResponseBody = ""
+		s.Attempts = []job.Attempt{last}
+	}
 }

@@ -1,4 +1,4 @@
-// Package store says what relay needs of the place where it keeps jobs. Its
+// Package store says what relay needs of whatever keeps its jobs. Its
 // subpackages are the two that exist: local, on a disk, and postgres.
 //
 // Stores deal in whole, unmasked jobs; masking is the API's work. All methods are

@@ -1,6 +1,10 @@
 package store
 
-import "context"
+import (
+	"context"
+
+	"relay/internal/job"
+)
 
 // Tables keeps small records that are not jobs, such as customers' endpoints, as
 // durably as jobs. Their owner holds them in memory, and hears of every change.
@@ -26,8 +30,19 @@ type Row struct {
 	Version    uint64 // the store's to choose; never 0 for a row that exists
 
 	// MaxBytes, unless 0, is storage.max_bytes. Put then fails with a *job.QuotaError
-	// rather than let a row of EndpointsTable grow past that. It is not stored.
+	// rather than let a row of EndpointsTable grow past its Limit. It is not stored.
 	MaxBytes int64
+	// TenantBytes is what the endpoints of the row's tenant would take with it. It is not stored.
+	TenantBytes int64
+}
+
+// Limit returns how much the store may hold once the row has grown, and the error past that.
+func (r *Row) Limit() (bytes int64, _ *job.QuotaError) {
+	e := &job.QuotaError{Quota: job.Quota{TotalBytes: r.MaxBytes}, Limit: job.TotalBytes, RequestBytes: int64(len(r.Value))}
+	if r.TenantBytes > 0 && e.Quota.IsLargeTenant(r.TenantBytes) {
+		e.Limit = job.LastTenth
+	}
+	return e.Quota.Bytes(e.Limit), e
 }
 
 // EndpointsTable is the one table whose rows count toward storage.max_bytes. Users

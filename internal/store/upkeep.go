@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"io"
+	"strings"
 	"time"
 
 	"relay/internal/job"
@@ -40,3 +42,17 @@ type Report func(done, total int64)
 
 // ErrNoBackup is the answer of a store that has its own tools for a backup.
 var ErrNoBackup = errors.New("the jobs are in PostgreSQL; back that up with its own tools")
+
+// Archive adds a file to a backup, or a folder if name ends in a slash.
+func Archive(archive *tar.Writer, name string, size int64, content io.Reader) error {
+	// A time that is rounded up would have tar warn of the future.
+	header := &tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: time.Now().Truncate(time.Second)}
+	if strings.HasSuffix(name, "/") {
+		header.Mode = 0o700
+	}
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err := io.CopyN(archive, content, size)
+	return err
+}

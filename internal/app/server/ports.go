@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// lastCall is how long the replies in flight have once nothing more is waited for.
-	lastCall = time.Second
+	// replyGrace is how long the replies in flight have once nothing more is waited for.
+	replyGrace = time.Second
 
 	adminConnections   = 512
 	inboundConnections = 1024
@@ -69,7 +69,8 @@ func (s *server) openPorts() (*ports, error) {
 	}
 	ps.server = open("server", " (RELAY_LISTEN)", cfg.Server.Listen, "port", "server")
 	ps.admin = open("admin", " (RELAY_ADMIN_LISTEN)", cfg.Admin.Listen, "port", "admin")
-	if ps.inbound = open("inbound", " (RELAY_INBOUND_LISTEN)", cfg.Inbound.Listen, "port", "inbound"); ps.inbound != nil {
+	ps.inbound = open("inbound", " (RELAY_INBOUND_LISTEN)", cfg.Inbound.Listen, "port", "inbound")
+	if ps.inbound != nil {
 		ps.inbound.server.MakePublic()
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Routes)) {
@@ -119,7 +120,7 @@ func (ps *ports) intake() []*port {
 }
 
 // close closes every port that is still open.
-func (ps *ports) close() { closePorts(ps.all, lastCall) }
+func (ps *ports) close() { closePorts(ps.all, replyGrace) }
 
 // closePorts closes the ports, and waits this long for their requests.
 func closePorts(ports []*port, wait time.Duration) {
@@ -183,8 +184,8 @@ func (p *port) serve(h fasthttp.RequestHandler) {
 				NextProtos:     []string{"http/1.1"},
 			}
 		}
-		patient := &patientListener{Listener: ln, log: p.log, logging: rate.Sometimes{Interval: 10 * time.Second}}
-		p.serving.Go(func() { _ = p.server.Serve(patient) }) // Accept fails only once the port is closed
+		retrying := &retryingListener{Listener: ln, log: p.log, logging: rate.Sometimes{Interval: 10 * time.Second}}
+		p.serving.Go(func() { _ = p.server.Serve(retrying) }) // Accept fails only once the port is closed
 	}
 }
 
@@ -217,15 +218,15 @@ func (p *port) close(ctx context.Context) {
 	_ = p.server.ShutdownWithContext(ctx) // ctx's error, or that the listener is closed already
 }
 
-// patientListener waits out the errors of Accept. fasthttp would stop serving for
+// retryingListener waits out the errors of Accept. fasthttp would stop serving for
 // good at the first, though running out of file descriptors passes.
-type patientListener struct {
+type retryingListener struct {
 	net.Listener
 	log     *slog.Logger
 	logging rate.Sometimes
 }
 
-func (l *patientListener) Accept() (net.Conn, error) {
+func (l *retryingListener) Accept() (net.Conn, error) {
 	for {
 		c, err := l.Listener.Accept()
 		if err == nil || errors.Is(err, net.ErrClosed) {

@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) error {
 	s.routes = routing.NewTable(cfg, o.Metrics, o.Version)
 	s.routes.Logger = o.Logger
 	s.guard = auth.New(cfg)
-	return s.within(ctx, func() error { return s.serve(ctx, hangups) })
+	return s.runBounded(ctx, func() error { return s.serve(ctx, hangups) })
 }
 
 // serve opens storage, and uses it until ctx ends.

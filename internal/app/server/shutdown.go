@@ -15,10 +15,10 @@ const keepAliveNotice = 250 * time.Millisecond
 // and the log may take one.
 const closingTime = 3500 * time.Millisecond
 
-// within calls serve, which is to return soon after ctx ends, and does not wait for it past the
+// runBounded calls serve, which is to return soon after ctx ends, and does not wait for it past the
 // end of the grace and closingTime. A call to a frozen volume cannot be interrupted, and any part
 // of a start or a shutdown may be in one. To leave it there is as safe as a crash.
-func (s *server) within(ctx context.Context, serve func() error) error {
+func (s *server) runBounded(ctx context.Context, serve func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- serve() }()
 	select {
@@ -92,11 +92,11 @@ func (s *server) stopDeliveryThenIntake(grace context.Context, drain bool) {
 	}
 	time.Sleep(keepAliveNotice)
 	end, _ := grace.Deadline()
-	s.closeIntake(max(time.Until(end), lastCall)) // the latest calls have only just begun
+	s.closeIntake(max(time.Until(end), replyGrace)) // the latest calls have only just begun
 }
 
 // closeIntake closes every port but the admin's, and cuts the calls that outlast wait.
 func (s *server) closeIntake(wait time.Duration) {
 	time.AfterFunc(wait, s.proxy.Abort)
-	closePorts(s.ports.intake(), wait+lastCall) // calls that are cut get a moment to reply and to be logged
+	closePorts(s.ports.intake(), wait+replyGrace) // calls that are cut get a moment to reply and to be logged
 }

@@ -29,15 +29,9 @@ type policy struct {
 	devMode  bool
 }
 
-// denial is a reply that turns a request away.
-type denial struct {
-	status        int
-	code, message string
-}
-
 // New returns a guard for cfg's keys and password.
 func New(cfg *config.Config) *Guard {
-	g := &Guard{sessions: sessions{password: []byte(cfg.Admin.Password)}}
+	g := &Guard{sessions: sessions{password: []byte(cfg.Admin.Password), live: map[string]*session{}}}
 	g.Reload(cfg)
 	return g
 }
@@ -103,18 +97,19 @@ func (g *Guard) AllowPage(ctx *fasthttp.RequestCtx) bool {
 }
 
 // check goes by the request's key, and failing that by its session.
-func (g *Guard) check(ctx *fasthttp.RequestCtx, right Right, route string) (*Caller, *denial) {
+func (g *Guard) check(ctx *fasthttp.RequestCtx, right Right, route string) (*Caller, *httpd.Error) {
 	caller, d := g.identify(ctx)
 	if d == nil {
-		if d = forbid(caller.lacks(right, route)); d == nil {
-			return caller, nil
-		}
+		d = forbid(caller.lacks(right, route))
+	}
+	if d == nil {
+		return caller, nil
 	}
 	if caller := g.signedIn(ctx); caller != nil {
 		return caller, cmp.Or(checkOrigin(ctx), forbid(caller.lacks(right, route)))
 	}
-	if d.status == fasthttp.StatusUnauthorized && right >= View && !g.policy.Load().devMode {
-		d.message += "; the admin API needs a key with admin = true, or a sign-in with RELAY_ADMIN_PASSWORD"
+	if d.Status == fasthttp.StatusUnauthorized && right >= View && !g.policy.Load().devMode {
+		d.Message += "; the admin API needs a key with admin = true, or a sign-in with RELAY_ADMIN_PASSWORD"
 	}
 	return nil, d
 }
@@ -136,25 +131,23 @@ func (g *Guard) signedIn(ctx *fasthttp.RequestCtx) *Caller {
 }
 
 // forbid returns the denial for a reason, or nil if there is none.
-func forbid(reason string) *denial {
+func forbid(reason string) *httpd.Error {
 	if reason == "" {
 		return nil
 	}
-	return &denial{fasthttp.StatusForbidden, "forbidden", reason}
+	return httpd.NewError(fasthttp.StatusForbidden, "forbidden", reason)
 }
 
 // identify returns the caller whom Dev Mode or a key vouches for, or why there is none.
-func (g *Guard) identify(ctx *fasthttp.RequestCtx) (*Caller, *denial) {
+func (g *Guard) identify(ctx *fasthttp.RequestCtx) (*Caller, *httpd.Error) {
 	p := g.policy.Load()
-	var d *denial
+	var d *httpd.Error
 	if p.devMode && isUnix(ctx) {
 		return devModeCaller, nil
 	}
 	if p.devMode && isLoopback(ctx) {
 		// A browser is a local peer too, and any web page can steer it.
-		if d = checkHost(ctx); d == nil {
-			d = checkOrigin(ctx)
-		}
+		d = cmp.Or(checkHost(ctx), checkOrigin(ctx))
 		if d == nil {
 			return devModeCaller, nil
 		}
@@ -165,21 +158,22 @@ func (g *Guard) identify(ctx *fasthttp.RequestCtx) (*Caller, *denial) {
 	case d != nil:
 		return nil, d
 	case sent:
-		return nil, &denial{fasthttp.StatusUnauthorized, "unauthorized",
-			"the API key is unknown; add its [[api_keys]] block to relay.toml and reload, or make a new one with `relay keygen NAME`"}
+		return nil, httpd.NewError(fasthttp.StatusUnauthorized, "unauthorized",
+			"the API key is unknown; add its [[api_keys]] block to relay.toml and reload, or make a new one with `relay keygen NAME`")
 	}
-	return nil, &denial{fasthttp.StatusUnauthorized, "unauthorized",
-		"no API key was sent; make one with `relay keygen NAME`, add the block it prints to relay.toml, reload, " +
-			"and send the key as X-API-Key or as a Bearer token"}
+	return nil, httpd.NewError(fasthttp.StatusUnauthorized, "unauthorized",
+		"no API key was sent; make one with `relay keygen NAME`, add the block it prints to relay.toml, reload, "+
+			"and send the key as X-API-Key or as a Bearer token")
 }
 
 // find returns the holder of the request's first valid key, and whether it sent any. The
 // lookup is by digest, so its timing tells nothing about a key.
-func (p *policy) find(h *fasthttp.RequestHeader) (key *Caller, sent bool) {
+func (p *policy) find(h *fasthttp.RequestHeader) (_ *Caller, sent bool) {
 	for _, name := range [...]string{"X-API-Key", "Authorization"} {
 		for _, value := range h.PeekAll(name) {
 			if text := keyIn([]byte(name), value); text != nil {
-				if key, sent = p.keys[sha256.Sum256(text)], true; key != nil {
+				sent = true
+				if key := p.keys[sha256.Sum256(text)]; key != nil {
 					return key, true
 				}
 			}
@@ -189,13 +183,13 @@ func (p *policy) find(h *fasthttp.RequestHeader) (key *Caller, sent bool) {
 }
 
 // reply sends d, if there is one, and reports whether the request may go on.
-func reply(ctx *fasthttp.RequestCtx, d *denial) bool {
+func reply(ctx *fasthttp.RequestCtx, d *httpd.Error) bool {
 	if d == nil {
 		return true
 	}
-	if d.status == fasthttp.StatusUnauthorized {
+	if d.Status == fasthttp.StatusUnauthorized {
 		ctx.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, `Bearer realm="relay"`)
 	}
-	httpd.Fail(ctx, d.status, d.code, d.message)
+	d.Send(ctx)
 	return false
 }

@@ -38,8 +38,8 @@ func (g *Guard) Login(ctx *fasthttp.RequestCtx) (actor string, signedIn bool) {
 	case p.devMode && form.Key == nil:
 		// There is no password, so a blank one must not let a remote caller in.
 		caller, d := g.check(ctx, View, "")
-		if d != nil && d.status == fasthttp.StatusUnauthorized {
-			d.message = "relay has no password, so only its own machine may use it without a key; sign in with an admin key, or set RELAY_ADMIN_PASSWORD and restart it"
+		if d != nil && d.Status == fasthttp.StatusUnauthorized {
+			d.Message = "relay has no password, so only its own machine may use it without a key; sign in with an admin key, or set RELAY_ADMIN_PASSWORD and restart it"
 		}
 		if reply(ctx, d) {
 			g.describe(ctx, caller)
@@ -64,18 +64,18 @@ func (g *Guard) Login(ctx *fasthttp.RequestCtx) (actor string, signedIn bool) {
 }
 
 // judge returns whom a key, or else a password, claims to be, and why that gets no session.
-func (p *policy) judge(password, key *string) (_ *Caller, keyDigest []byte, _ *denial) {
+func (p *policy) judge(password, key *string) (_ *Caller, keyDigest []byte, _ *httpd.Error) {
 	if key != nil {
 		digest := sha256.Sum256([]byte(strings.TrimSpace(*key)))
 		if caller := p.keys[digest]; caller != nil {
 			return caller, digest[:], forbid(caller.lacks(View, ""))
 		}
-		return &Caller{Actor: "unknown-key"}, nil, &denial{fasthttp.StatusUnauthorized, "unauthorized",
-			"the API key is unknown; sign in with one that has admin = true in relay.toml"}
+		return &Caller{Actor: "unknown-key"}, nil, httpd.NewError(fasthttp.StatusUnauthorized, "unauthorized",
+			"the API key is unknown; sign in with one that has admin = true in relay.toml")
 	}
 	if guess := sha256.Sum256([]byte(*password)); subtle.ConstantTimeCompare(guess[:], p.password[:]) != 1 {
-		return passwordCaller, nil, &denial{fasthttp.StatusUnauthorized, "wrong_password",
-			"the password is wrong; it is the RELAY_ADMIN_PASSWORD that relay was started with"}
+		return passwordCaller, nil, httpd.NewError(fasthttp.StatusUnauthorized, "wrong_password",
+			"the password is wrong; it is the RELAY_ADMIN_PASSWORD that relay was started with")
 	}
 	return passwordCaller, nil, nil
 }

@@ -38,7 +38,7 @@ func isLoopback(ctx *fasthttp.RequestCtx) bool {
 }
 
 // checkHost stops a page that has pointed its own name at 127.0.0.1.
-func checkHost(ctx *fasthttp.RequestCtx) *denial {
+func checkHost(ctx *fasthttp.RequestCtx) *httpd.Error {
 	host := ctx.Request.Header.Host()
 	if name, hasPort := bytes.CutSuffix(bytes.TrimRight(host, "0123456789"), []byte(":")); hasPort {
 		host = name
@@ -46,12 +46,12 @@ func checkHost(ctx *fasthttp.RequestCtx) *denial {
 	if string(host) == "127.0.0.1" || string(host) == "[::1]" || isNamed(host, "localhost") {
 		return nil
 	}
-	return &denial{fasthttp.StatusForbidden, "host_not_allowed",
-		"without an API key, Dev Mode answers only to localhost, 127.0.0.1 and [::1]; use one of those names, or a key from `relay keygen NAME`"}
+	return httpd.NewError(fasthttp.StatusForbidden, "host_not_allowed",
+		"without an API key, Dev Mode answers only to localhost, 127.0.0.1 and [::1]; use one of those names, or a key from `relay keygen NAME`")
 }
 
 // checkOrigin stops a request that a browser sent for a page of another origin.
-func checkOrigin(ctx *fasthttp.RequestCtx) *denial {
+func checkOrigin(ctx *fasthttp.RequestCtx) *httpd.Error {
 	h := &ctx.Request.Header
 	if site := h.Peek("Sec-Fetch-Site"); len(site) > 0 {
 		if string(site) == "same-origin" || string(site) == "none" {
@@ -63,8 +63,8 @@ func checkOrigin(ctx *fasthttp.RequestCtx) *denial {
 			return nil
 		}
 	}
-	return &denial{fasthttp.StatusForbidden, "cross_site_request",
-		"this request came from a web page of another origin; open relay's own /ui/, or send an API key"}
+	return httpd.NewError(fasthttp.StatusForbidden, "cross_site_request",
+		"this request came from a web page of another origin; open relay's own /ui/, or send an API key")
 }
 
 // isOriginOf reports whether an Origin field names the host, which may spell out

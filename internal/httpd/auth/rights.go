@@ -57,8 +57,8 @@ func keyCaller(key config.APIKey) *Caller {
 // May reports whether the caller has a right on a route.
 func (c *Caller) May(right Right, route string) bool { return c.lacks(right, route) == "" }
 
-// lacks says why the caller does not have a right, or returns "". It is the one
-// place where rights are decided.
+// lacks says why the caller does not have a right, or returns "". Rights
+// are decided nowhere else.
 func (c *Caller) lacks(right Right, route string) string {
 	var needs struct{ write, admin, use, thisRoute, allRoutes bool }
 	switch right {
@@ -97,4 +97,12 @@ func (c *Caller) lacks(right Right, route string) string {
 		return ""
 	}
 	return fmt.Sprintf("the API key %q %s", c.Actor, reason)
+}
+
+// ResponseRoutes returns the routes on which the caller has the right ReadResponse.
+func (c *Caller) ResponseRoutes() job.RouteSet {
+	if c.routes == nil && !c.readOnly {
+		return c.AdminRoutes
+	}
+	return job.OnlyRoutes(slices.DeleteFunc(slices.Clone(c.routes), func(route string) bool { return c.lacks(ReadResponse, route) != "" }))
 }

@@ -80,9 +80,7 @@ func (s *sessions) set(id string, one *session) {
 		delete(s.live, id)
 		return
 	}
-	if s.live == nil {
-		s.live = map[string]*session{}
-	}
+
 	one.usedAt, s.live[id] = one.StartedAt, one
 }
 

@@ -47,7 +47,8 @@ func New(conn net.Conn, raw syscall.RawConn) io.ReadWriter {
 func (c *call) try(fd uintptr) (done bool) {
 	for {
 		n, _, errno := syscall.RawSyscall6(c.trap, fd, uintptr(unsafe.Pointer(&c.buf[0])), uintptr(len(c.buf)), 0, 0, 0)
-		if c.n, c.errno = int(n), errno; errno != syscall.EINTR {
+		c.n, c.errno = int(n), errno
+		if errno != syscall.EINTR {
 			return errno != syscall.EAGAIN
 		}
 	}

@@ -23,7 +23,7 @@ type erasure struct {
 // it must look for erasures itself, when it ends.
 type Call struct {
 	log   *Log
-	since *erasure
+	since *erasure // nil for a job, which an erasure finds in the store
 }
 
 // BeginCall takes no lock and no memory, and the Call needs no end.
@@ -68,7 +68,7 @@ func (c Call) Store(j *job.Job, enqueue func() (job.Receipt, error)) (job.Receip
 }
 
 func (c Call) isErased(j *job.Job, status job.Status) bool {
-	for e := c.since; e.next.Load() != nil; e = e.next.Load() {
+	for e := c.since; e != nil && e.next.Load() != nil; e = e.next.Load() {
 		s := &e.selection
 		facts := job.Facts{ID: j.ID, Route: j.Route, Status: status, StatusCode: j.LastAttempt().StatusCode, DeadAtMs: j.DeadAt.UnixMilli()}
 		if (s.IDs == nil || slices.Contains(s.IDs, j.ID)) && s.Allows(facts) && s.Matches(j) {

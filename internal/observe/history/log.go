@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"log/slog"
 	"os"
 	"sync"
@@ -75,9 +76,7 @@ func (s span) holds(pos uint64) bool { return s.start <= pos && pos < s.end() }
 
 // Open reads the log in dir, which is made when there is something to write.
 func Open(dir string, o Options) (*Log, error) {
-	if o.Logger == nil {
-		o.Logger = slog.Default()
-	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	l := &Log{
 		dir: dir, opts: o, index: newIndex(o.Entries),
 		steps: make(chan func()), wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
@@ -95,14 +94,7 @@ func Open(dir string, o Options) (*Log, error) {
 
 // Add records how j ended, in place of any earlier entry with its id. It never
 // waits for I/O and keeps no reference to j, and Get sees the entry at once.
-func (l *Log) Add(j *job.Job, status job.Status) {
-	if l.opts.Entries == 0 {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.add(j, status)
-}
+func (l *Log) Add(j *job.Job, status job.Status) { Call{log: l}.Add(j, status) }
 
 // add requires mu.
 func (l *Log) add(j *job.Job, status job.Status) {

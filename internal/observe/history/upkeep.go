@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -55,7 +54,8 @@ func (l *Log) Rewrite(ctx context.Context, report store.Report) error {
 		l.closeFile()
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if old = (segment{l.pending.start, l.pending.start}); len(l.segments) > 0 {
+		old = (segment{l.pending.start, l.pending.start})
+		if len(l.segments) > 0 {
 			old.start = l.segments[0].start
 		}
 		return err
@@ -69,7 +69,8 @@ func (l *Log) Rewrite(ctx context.Context, report store.Report) error {
 			reached, err = l.copyOldest(old.end)
 			return err
 		})
-		if l.listing.Unlock(); err != nil {
+		l.listing.Unlock()
+		if err != nil {
 			return err
 		}
 		report(int64(reached-old.start), int64(old.end-old.start))
@@ -149,8 +150,7 @@ func (l *Log) Backup(ctx context.Context, archive *tar.Writer) error {
 		return err
 	}
 	folder := filepath.Base(l.dir) + "/"
-	now := time.Now().Truncate(time.Second) // else it may be rounded up, and tar warns of a time in the future
-	if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o700, ModTime: now}); err != nil {
+	if err := store.Archive(archive, folder, 0, nil); err != nil {
 		return err
 	}
 	for _, s := range segments {
@@ -160,11 +160,8 @@ func (l *Log) Backup(ctx context.Context, archive *tar.Writer) error {
 		} else if err != nil {
 			return err
 		}
-		data = data[:min(len(data), headerSize+int(s.end-s.start))] // the last may end in half of a later write
-		if err := archive.WriteHeader(&tar.Header{Name: folder + segmentName(s.start), Size: int64(len(data)), Mode: 0o600, ModTime: now}); err != nil {
-			return err
-		}
-		if _, err := io.Copy(archive, l.opts.Governor.Reader(bytes.NewReader(data))); err != nil {
+		size := min(len(data), headerSize+int(s.end-s.start)) // the last may end in half of a later write
+		if err := store.Archive(archive, folder+segmentName(s.start), int64(size), l.opts.Governor.Reader(bytes.NewReader(data))); err != nil {
 			return err
 		}
 	}

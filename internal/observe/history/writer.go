@@ -28,11 +28,9 @@ func (l *Log) run() {
 	}
 }
 
-func (l *Log) hasRoom() bool { return l.opts.HasRoom == nil || l.opts.HasRoom() }
-
 // flush writes what is pending, unless the disk is full.
 func (l *Log) flush() {
-	if l.hasRoom() {
+	if l.opts.HasRoom == nil || l.opts.HasRoom() {
 		_ = l.writePending()
 	} else {
 		l.prune()

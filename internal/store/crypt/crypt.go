@@ -159,3 +159,11 @@ func derive(key [KeySize]byte, salt []byte, purpose string) []byte {
 	derived, _ := hkdf.Key(sha256.New, key[:], salt, purpose, KeySize)
 	return derived
 }
+
+// IDs returns the ids of the keys, which the caller must not change.
+func (k *Keyring) IDs() []KeyID {
+	if k == nil {
+		return nil
+	}
+	return k.ids
+}

@@ -1,6 +1,6 @@
 // Package governor puts the intake of jobs before relay's other work.
 //
-// Go has no priorities among goroutines, and looks at its sockets only when it has
+// Go treats all goroutines alike, and looks at its sockets only when it has
 // nothing else to run. So a drain or a search that keeps every processor busy makes a
 // new job wait for milliseconds. While jobs arrive, such work goes in short steps, and
 // rests between them for long enough to keep relay to half of its processors. A rest
@@ -101,7 +101,8 @@ func (g *Governor) Started(attempts int) {
 		return
 	}
 	earned := min(g.earned.Load(), int64(attempts))
-	if g.earned.Add(-earned); earned < int64(attempts) {
+	g.earned.Add(-earned)
+	if earned < int64(attempts) {
 		g.Rest()
 	}
 }
@@ -117,7 +118,8 @@ func (g *Governor) Steps() Steps { return Steps{governor: g} }
 
 // Did notes that so many bytes have been handled, and rests if that ends a step.
 func (s *Steps) Did(bytes int) {
-	if s.bytes += bytes; s.bytes >= StepBytes {
+	s.bytes += bytes
+	if s.bytes >= StepBytes {
 		s.bytes = 0
 		s.governor.Rest()
 	}

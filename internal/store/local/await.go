@@ -43,7 +43,8 @@ func (s *Store) awaitChange(ctx context.Context, id job.ID, timeout <-chan time.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w.count--; w.count == 0 && s.waiters[id] == w {
+	w.count--
+	if w.count == 0 && s.waiters[id] == w {
 		delete(s.waiters, id)
 	}
 	return unavailable(err)

@@ -4,13 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"strconv"
 	"time"
 
+	"relay/internal/store"
 	"relay/internal/store/datadir"
 	"relay/wal"
 )
@@ -34,9 +34,9 @@ func (s *Store) Backup(ctx context.Context, archive *tar.Writer) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	now := time.Now().Truncate(time.Second) // else it may be rounded up, and tar warns of a time in the future
+
 	for _, l := range s.logs {
-		if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: l.name + "/", Mode: 0o700, ModTime: now}); err != nil {
+		if err := store.Archive(archive, l.name+"/", 0, nil); err != nil {
 			return err
 		}
 	}
@@ -44,25 +44,21 @@ func (s *Store) Backup(ctx context.Context, archive *tar.Writer) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := s.archiveFile(archive, f, now); err != nil {
+		if err := s.archiveFile(archive, f); err != nil {
 			return fmt.Errorf("back up %s: %w", f.name, err)
 		}
 	}
 	return nil
 }
 
-func (s *Store) archiveFile(archive *tar.Writer, f backupFile, now time.Time) error {
+func (s *Store) archiveFile(archive *tar.Writer, f backupFile) error {
 	defer os.Remove(f.link) // lets go of a dropped segment's space
 	file, err := os.Open(f.link)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := archive.WriteHeader(&tar.Header{Name: f.name, Size: f.size, Mode: 0o600, ModTime: now}); err != nil {
-		return err
-	}
-	_, err = io.CopyN(archive, s.Governor.Reader(file), f.size)
-	return err
+	return store.Archive(archive, f.name, f.size, s.Governor.Reader(file))
 }
 
 // linkFiles makes a hard link in dir to each file that a backup takes.
@@ -72,7 +68,7 @@ func (s *Store) linkFiles(ctx context.Context, dir string) ([]backupFile, error)
 		defer func() { <-s.compacting }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-time.After(patience):
+	case <-time.After(diskTimeout):
 		return nil, wal.ErrStalled
 	}
 	format, err := os.Stat(s.folder.Path(datadir.FormatFile))

@@ -45,7 +45,7 @@ func TestABackupOpensOneFileAtATimeAndLeavesNothingBehind(t *testing.T) {
 	if more := descriptorsIn(t, b.dir) - before; more > 1 {
 		t.Errorf("it has %d files open", more)
 	}
-	check(b.Scrub(b.ctx, nil))
+	check(b.Scrub(b.ctx, ignoreProgress))
 	must(io.Copy(&backup, pr))
 	if got := must(openBench(t, restore(t, &backup), Options{}).List(b.ctx, job.Filter{}, job.Page{Limit: 1})).Total; got != segments {
 		t.Errorf("it holds %d jobs", got)

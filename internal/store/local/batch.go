@@ -28,7 +28,7 @@ type encodedJob struct {
 	dedup            job.Dedup
 	record, response wal.Record
 	slot             scheduler.Slot // 0 unless it has been entered
-	seq              uint64         // its place in the order of acceptance, from then on
+	seq              uint64         // its number in the order of acceptance, from then on
 }
 
 // takeBatch returns an empty batch with room for items of this size.
@@ -149,7 +149,8 @@ func (b *batch) written(area scheduler.Area, at []wal.Pos, err error) {
 		case j.slot == 0 || j.Area != area:
 			continue
 		case err != nil:
-			if b.remove(j.slot); !b.hidden {
+			b.remove(j.slot)
+			if !b.hidden {
 				b.freeKey(j.ID, j.dedup)
 			}
 			continue

@@ -10,9 +10,9 @@ import (
 	"relay/scheduler"
 )
 
-// troubleWait is how long a job waits after the disk has kept it from being read,
+// diskErrorWait is how long a job waits after the disk has kept it from being read,
 // or its outcome from being recorded.
-const troubleWait = time.Second
+const diskErrorWait = time.Second
 
 // Wake implements store.Queue.
 func (s *Store) Wake() <-chan struct{} { return s.wake }
@@ -48,7 +48,7 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 			read++
 		} else if !errors.Is(err, job.ErrNotFound) {
 			failure = err
-			s.releaseUnread(l)
+			_, _ = s.endLease(l.entry.ID, l.token, job.Settlement{Outcome: job.Release, Wait: diskErrorWait}) // or it was erased
 		}
 	}
 	if read == 0 && failure != nil {
@@ -68,10 +68,15 @@ func (s *Store) answer(l *lease, w store.Want) (*job.Job, error) {
 
 // Read implements store.Queue.
 func (s *Store) Read(_ context.Context, claimed *job.Job) (*job.Job, error) {
-	e, ok := s.leasedEntry(claimed)
-	if !ok {
+	s.mu.Lock()
+	slot := s.sched.Leased(claimed.ID, claimed.Lease)
+	if slot == 0 {
+		s.mu.Unlock()
 		return nil, job.ErrLeaseLost
 	}
+	e := *s.sched.At(slot)
+	s.mu.Unlock()
+
 	it, err := s.load(&e)
 	if errors.Is(err, job.ErrNotFound) {
 		return nil, job.ErrLeaseLost
@@ -83,22 +88,14 @@ func (s *Store) Read(_ context.Context, claimed *job.Job) (*job.Job, error) {
 	return it.Job, nil
 }
 
-func (s *Store) leasedEntry(j *job.Job) (scheduler.Entry, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if slot := s.sched.Leased(j.ID, j.Lease); slot != 0 {
-		return *s.sched.At(slot), true
-	}
-	return scheduler.Entry{}, false
-}
-
 func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claimed) []lease {
 	s.mu.Lock()
 	defer s.unlock()
 	var bytes int
 	for i, w := range wants {
 		for n := 0; s.sched.Claimable(w.Partition); n++ {
-			if claimed[i].More = n == w.N || bytes > store.MaxClaimBytes; claimed[i].More {
+			claimed[i].More = n == w.N || bytes > store.MaxClaimBytes
+			if claimed[i].More {
 				break
 			}
 			e, token := s.sched.Lease(w.Partition, w.Newest)
@@ -109,14 +106,6 @@ func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claime
 		}
 	}
 	return leases
-}
-
-func (s *Store) releaseUnread(l *lease) {
-	s.mu.Lock()
-	defer s.unlock()
-	if slot := s.sched.Leased(l.entry.ID, l.token); slot != 0 {
-		s.sched.Release(slot, troubleWait)
-	}
 }
 
 // SetPaused implements store.Queue.

@@ -185,8 +185,8 @@ func (h *story) start() {
 		before := h.disk.step
 		s, err := Open(h.folder, Options{segmentSize: crashSegmentSize, disk: h.disk.run, Keys: keyring(h.model.keys...)})
 		h.store = s
-		for err == nil && s.trouble() != nil && !h.wasKilled() {
-			time.Sleep(tendInterval)
+		for err == nil && s.diskError() != nil && !h.wasKilled() {
+			time.Sleep(janitorInterval)
 		}
 		if f := h.disk.fault; err != nil && (before >= f.at+f.steps || h.disk.step < f.at) {
 			h.t.Fatalf("it does not start on a sound disk: %v", err)
@@ -223,15 +223,15 @@ func (h *story) outlastStall() {
 			h.t.Fatalf("a call waited %v for a stalled disk", time.Since(start))
 		}
 	}
-	if time.Sleep(2 * stallTime); h.store.trouble() != nil {
-		h.t.Fatalf("after the stall: %v", h.store.trouble())
+	if time.Sleep(2 * stallTime); h.store.diskError() != nil {
+		h.t.Fatalf("after the stall: %v", h.store.diskError())
 	}
 	h.stalls, h.unsure = h.stalls+1, true
 }
 
 func (h *story) stop() {
 	if h.store != nil {
-		<-h.store.closeOnce() // Close would not wait for a stall
+		h.store.closeAndWait()
 	}
 	h.folder.Close()
 	h.store = nil

@@ -24,9 +24,9 @@ const (
 type state struct {
 	status    job.Status // Queued for any waiting job, Dead, Delivered or gone
 	count     int        // attempts since the last replay
-	attempts  int        // attempts in all
+	attempts  int        // attempts in all, but for those that a crash cut short
 	body      string
-	rank      int       // its place in the order of acceptance
+	rank      int       // its number in the order of acceptance
 	due       time.Time // no attempt before
 	response  string    // the body of the one that is kept with it
 	keptUntil time.Time // it is whole until then at least, if delivered
@@ -146,11 +146,13 @@ func (j modelJob) observe(s *Store, id job.ID) (state, error) {
 	got := state{status: gone}
 	r, err := s.Get(context.Background(), id)
 	if err == nil {
-		if got = (state{status: r.Status, count: r.AttemptCount, attempts: len(r.Attempts), body: string(r.Body)}); r.Status.IsWaiting() {
+		made := slices.DeleteFunc(r.Attempts, func(a job.Attempt) bool { return a.Error == crashCause })
+		got = state{status: r.Status, count: r.AttemptCount, attempts: len(made), body: string(r.Body)}
+		if r.Status.IsWaiting() {
 			got.status = job.Queued
 		}
 		if e, _ := s.visibleEntry(id); r.HasResponse || got.status == job.Queued {
-			got.response = string(cmp.Or(must(s.wholeResponse(context.Background(), &e)), &job.Response{}).Body)
+			got.response = string(cmp.Or(must(s.wholeResponse(e.ID)), &job.Response{}).Body)
 		}
 	} else if !errors.Is(err, job.ErrNotFound) {
 		return got, err

@@ -118,6 +118,10 @@ func (h *story) attempt() {
 		if err := h.model.checkClaim(j); err != nil {
 			h.t.Fatal(err)
 		}
+		if h.rng.IntN(3) == 0 {
+			unmark := h.store.MarkAttempt(j.ID, time.Now())
+			defer unmark()
+		}
 		j.AddAttempt(job.Attempt{StartedAt: time.Now(), StatusCode: 500}, true)
 		next := h.model.jobs[j.ID].now
 		next.count, next.attempts = next.count+1, next.attempts+1
@@ -229,7 +233,7 @@ func (h *story) raceCompaction() {
 	if h.accept([]*job.Job{j}, []state{next}) {
 		h.cancelJob(j.ID)
 	}
-	pace(2 * tendInterval)
+	pace(2 * janitorInterval)
 	h.cancel()
 }
 
@@ -331,7 +335,7 @@ func (h *story) erase() {
 			h.t.Fatalf("settling an erased job gave %v", err)
 		}
 	}
-	if h.rng.IntN(2) == 0 || h.store.Scrub(context.Background(), nil) != nil {
+	if h.rng.IntN(2) == 0 || h.store.Scrub(context.Background(), ignoreProgress) != nil {
 		return
 	}
 	for _, other := range h.model.jobs {
@@ -355,7 +359,7 @@ func (h *story) rekey() {
 	h.stop()
 	h.ranks++
 	h.with(func(m model) { h.model.keys = append([]byte{byte(h.ranks + 1)}, m.keys...) })
-	if h.start(); h.store.Rekey(context.Background(), nil) == nil {
+	if h.start(); h.store.Rekey(context.Background(), ignoreProgress) == nil {
 		h.with(func(m model) { h.model.keys = m.keys[:1] })
 	}
 }

@@ -30,13 +30,7 @@ func (s *Store) unmarkAttempt(id job.ID) {
 
 // submitNote does not wait. It fails only if the log is closed, which is as a crash would be.
 func (s *Store) submitNote(n note, mode wal.Mode) {
-	_ = s.logOfNote(n.kind).Submit(&wal.Write{Records: []wal.Record{n.encode()}, Mode: mode, Done: func(at []wal.Pos, err error) {
-		s.mu.Lock()
-		defer s.unlock()
-		if err == nil {
-			s.applyNote(at[0], &n)
-		}
-	}})
+	_ = s.logs[inQueue].Submit(new(s.notesWrite([]note{n}, mode, nil)))
 }
 
 // recordCutAttempts adds to the jobs the attempts that the last process left marked.
@@ -73,7 +67,7 @@ func (s *Store) recordCutAttempt(id job.ID) error {
 
 	s.mu.Lock()
 	slot, _ := s.sched.Find(inQueue, id)
-	s.sched.Hold(slot)
+	s.sched.BeginChange(slot)
 	s.unlock()
 	return s.markRetry(it.Job, job.Settlement{}, nil)
 }

@@ -54,7 +54,7 @@ func (s *Store) keySet(d job.Dedup) *keySet {
 	return &s.appKeys
 }
 
-func (s *Store) heldKeys(keys *keySet) int { return len(keys.holders) + len(s.notes[keys.noteKind]) }
+func (s *Store) countKeys(keys *keySet) int { return len(keys.holders) + len(s.notes[keys.noteKind]) }
 
 func (s *Store) takeKey(id job.ID, d job.Dedup) {
 	keys, until := s.keySet(d), codec.CeilMillis(d.Until)
@@ -101,7 +101,7 @@ func (s *Store) freeKey(id job.ID, d job.Dedup) {
 // forgetEventIDs ends the windows of the oldest until at most limit count, if limit is not 0.
 func (s *Store) forgetEventIDs(limit int) {
 	ids := &s.eventIDs
-	for limit > 0 && len(ids.oldest) > 0 && (s.heldKeys(ids) > limit || len(ids.oldest) > 2*limit) {
+	for limit > 0 && len(ids.oldest) > 0 && (s.countKeys(ids) > limit || len(ids.oldest) > 2*limit) {
 		oldest := ids.oldest[0]
 		ids.oldest = ids.oldest[1:]
 		if ids.holders[oldest.key].untilMs == oldest.untilMs {
@@ -131,12 +131,12 @@ func deliveredKey(n *note) store.DeliveredKey {
 func (s *Store) expireKeys() {
 	now := time.Now().UnixMilli()
 	for _, keys := range []*keySet{&s.appKeys, &s.eventIDs} {
-		sweep(s, s.notes[keys.noteKind], func(key job.Digest, ref noteRef) {
+		visitAll(s, s.notes[keys.noteKind], func(key job.Digest, ref noteRef) {
 			if ref.untilMs <= now {
 				s.dropNote(keys.noteKind, key)
 			}
 		})
-		sweep(s, keys.holders, func(key job.Digest, h holder) {
+		visitAll(s, keys.holders, func(key job.Digest, h holder) {
 			if h.untilMs <= now {
 				keys.lapse(key)
 			}

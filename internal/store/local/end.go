@@ -101,52 +101,56 @@ func (s *Store) exposeAll(items []item) {
 	}
 }
 
-// move takes jobs that are held or settling to the area that the items now belong in,
+// move takes jobs that are being changed or settled to the area that the items now belong in,
 // and exposes the callbacks with them. An error means that they have not moved. On
 // success they have moved for good, but while the source's log fails, readers still
-// see them there. Like endHeld, it waits for as long as the disk takes.
+// see them there. Like endChanging, it waits for as long as the disk takes.
 func (s *Store) move(items []item, from scheduler.Area, callbacks []item) error {
 	r := &removal{area: from, callbacks: callbacks, endings: make([]ending, len(items))}
 	for i := range items {
 		items[i].version++
 		if from == inQueue && items[i].response == nil {
-			var err error
-			if items[i].response, err = s.lastResponse(items[i].ID); err != nil {
+			last, err := s.wholeResponse(items[i].ID)
+			if err != nil {
 				return err
 			}
+			items[i].response = last
 		}
 		r.endings[i] = endOfMove(items[i].ID, items[i].Dedup, from, items[i].area())
 	}
-	if err := s.healOthers(from, items[0].area()); err != nil {
+	if err := s.repairOtherLogs(from, items[0].area()); err != nil {
 		return err
 	}
 	if err := s.writeHidden(items); err != nil {
 		return err
 	}
-	// No error needs handling: the ends are tried for as long as the log is open, and
-	// after that recovery finishes the move.
-	s.mu.Lock()
-	_ = s.submitEnds(r, wal.Lazy)
-	s.unlock()
-	_ = s.logs[from].Flush()
+	s.forceEnds(r) // if the log closes first, recovery finishes the move
 	return nil
 }
 
-// endHeld durably removes jobs that are held, and frees their dedup keys. gone, if set,
-// is told of each between the sync and its removal.
-func (s *Store) endHeld(area scheduler.Area, held []item, gone func(*job.Job)) error {
+// forceEnds writes ends that cannot be called off, and waits for the first try. While
+// the disk fails they are tried again, for as long as the log is open.
+func (s *Store) forceEnds(r *removal) {
+	if len(r.endings) == 0 {
+		return
+	}
+	s.mu.Lock()
+	_ = s.submitEnds(r, wal.Lazy)
+	s.unlock()
+	_ = s.logs[r.area].Flush()
+}
+
+// endChanging durably removes jobs that are being changed, and frees their dedup keys. durable,
+// if set, is called between the sync and their removal.
+func (s *Store) endChanging(area scheduler.Area, changing []item, durable func()) error {
 	result := make(chan error, 1)
-	r := &removal{area: area, result: result, endings: make([]ending, len(held))}
-	for i, it := range held {
+	r := &removal{area: area, durable: durable, result: result, endings: make([]ending, len(changing))}
+	for i, it := range changing {
 		r.endings[i] = ending{id: it.ID, key: it.Dedup}
 	}
-	r.durable = func() {
-		for i := 0; gone != nil && i < len(held); i++ {
-			gone(held[i].Job)
-		}
-	}
+
 	write := func() error {
-		if err := s.healOthers(area, area); err != nil {
+		if err := s.repairOtherLogs(area, area); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -163,12 +167,12 @@ func (s *Store) endHeld(area scheduler.Area, held []item, gone func(*job.Job)) e
 	return write() // the first found the disk full, and so freed the reserve
 }
 
-// healOthers precedes a change to the logs of a and b. A move that failed may have left
+// repairOtherLogs precedes a change to the logs of a and b. A move that failed may have left
 // a later version of the job in another log, which would undo the change after a crash.
-func (s *Store) healOthers(a, b scheduler.Area) error {
+func (s *Store) repairOtherLogs(a, b scheduler.Area) error {
 	for area := range scheduler.Areas {
 		if area != a && area != b {
-			if err := s.logs[area].Heal(); err != nil {
+			if err := s.logs[area].Repair(); err != nil {
 				return err
 			}
 		}

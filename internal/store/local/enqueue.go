@@ -81,9 +81,11 @@ func repeatsIn(jobs []*job.Job) map[int]int {
 	repeats, first := map[int]int{}, map[job.Dedup]int{}
 	for i, j := range jobs {
 		key := job.Dedup{Key: j.Dedup.Key, Inbound: j.Dedup.Inbound}
-		if earlier, seen := first[key]; seen && !j.Dedup.IsZero() {
+		switch earlier, seen := first[key]; {
+		case j.Dedup.IsZero():
+		case seen:
 			repeats[i] = earlier
-		} else if !j.Dedup.IsZero() {
+		default:
 			first[key] = i
 		}
 	}
@@ -95,7 +97,8 @@ func (a *admission) admit(ctx context.Context) (err error) {
 	for err == nil {
 		a.mu.Lock()
 		a.unwritten, a.unread = job.ID{}, nil
-		switch err = a.findDuplicates(); {
+		err = a.findDuplicates()
+		switch {
 		case err != nil:
 			a.unlock()
 		case !a.unwritten.IsZero():
@@ -129,7 +132,10 @@ func (a *admission) findDuplicates() error {
 		var content job.Digest
 		if first, repeats := a.repeats[i]; repeats {
 			holder, content = a.receipts[first], a.jobs[first].dedup.Content
-		} else if holder, content = a.holderOf(j.dedup); holder.ID.IsZero() {
+		} else {
+			holder, content = a.holderOf(j.dedup)
+		}
+		if holder.ID.IsZero() {
 			continue
 		}
 		if content != j.dedup.Content && !j.dedup.Inbound {

@@ -6,7 +6,6 @@ import (
 
 	"relay/internal/job"
 	"relay/scheduler"
-	"relay/wal"
 )
 
 // Most calls of Enqueue are one write, which is made whole or not at all. A fan-out may
@@ -94,7 +93,9 @@ func (a *admission) fill(part *batch, jobs []*job.Job, next int) int {
 		}
 		it := newItem(jobs[next])
 		if len(part.jobs) == 0 {
-			part.buf = slices.Grow(part.buf, max(it.size(), min(a.partBytes(), (len(jobs)-next)*it.size())))
+			// At most a segment, which keeps the syncs that other jobs share short.
+			size := min(job.MaxCopyBytes, int(a.segmentSize), (len(jobs)-next)*it.size())
+			part.buf = slices.Grow(part.buf, max(it.size(), size))
 		} else if len(part.buf)+it.size() > cap(part.buf) {
 			break
 		}
@@ -104,9 +105,6 @@ func (a *admission) fill(part *batch, jobs []*job.Job, next int) int {
 	}
 	return next
 }
-
-// partBytes is at most a segment, which keeps the syncs that other jobs share short.
-func (s *Store) partBytes() int { return min(job.MaxCopyBytes, int(s.segmentSize)) }
 
 // commit writes jobs that are entered already.
 func (b *batch) commit() error {
@@ -127,9 +125,9 @@ func (a *admission) withdraw(last *batch) {
 		for range last.pending {
 			<-last.result
 		}
-		for _, area := range a.endWritten() {
-			_ = a.logs[area].Flush() // while the disk fails, the ends are tried again and again
-		}
+		ends := a.forgetUnwritten()
+		a.forceEnds(&removal{area: inDLQ, endings: ends[inDLQ]}) // before their callbacks
+		a.forceEnds(&removal{area: inQueue, endings: ends[inQueue]})
 		return nil
 	})
 	select {
@@ -139,18 +137,14 @@ func (a *admission) withdraw(last *batch) {
 	}
 }
 
-// endWritten forgets the jobs that are not on the disk, submits the ends of those that
-// are, and returns the areas of these.
-func (a *admission) endWritten() (areas []scheduler.Area) {
-	var ends [scheduler.Areas][]ending
+// forgetUnwritten removes the jobs that are not on the disk, and returns the endings of the others.
+func (a *admission) forgetUnwritten() (ends [scheduler.Areas][]ending) {
 	a.mu.Lock()
 	defer a.unlock()
 	for i := range a.jobs {
 		j := &a.jobs[i]
-		if j.slot == 0 {
-			continue
-		}
 		switch slot, e := a.sched.Find(j.Area, j.ID); {
+		case j.slot == 0:
 		case e == nil:
 			a.freeKey(j.ID, j.dedup)
 		case e.IsWritten():
@@ -160,10 +154,5 @@ func (a *admission) endWritten() (areas []scheduler.Area) {
 			a.freeKey(j.ID, j.dedup)
 		}
 	}
-	for area := range scheduler.Areas {
-		if len(ends[area]) > 0 && a.submitEnds(&removal{area: area, endings: ends[area]}, wal.Persistent) == nil {
-			areas = append(areas, area)
-		}
-	}
-	return areas
+	return ends
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"relay/internal/job"
+	"relay/internal/store"
 	"relay/wal"
 )
 
@@ -97,4 +98,26 @@ func TestAJobThatIsAcceptedDeadIsStoredWithItsCallbackOrNotAtAll(t *testing.T) {
 			b = b.reopen()
 		}
 	}
+}
+
+func TestAFanOutThatCouldNeverFitIsToldSo(t *testing.T) {
+	t.Parallel()
+	b := openBench(t, t.TempDir(), Options{disk: skipSyncs})
+	b.put(newJob("mail", ""))
+	_, err := b.Enqueue(b.ctx, largeFanOut(9), job.Quota{TotalBytes: 2 * job.MaxCopyBytes})
+	if text := fmt.Sprint(err); !strings.Contains(text, "the request needs 943") || !strings.Contains(text, "too large by itself") {
+		t.Error(text)
+	}
+}
+
+func TestALargeTenantsEndpointsStayOutOfTheLastTenth(t *testing.T) {
+	t.Parallel()
+	b := openBench(t, t.TempDir(), Options{disk: skipSyncs})
+	b.put(newJob("mail", strings.Repeat("x", 895_000)))
+	row := store.Row{Table: store.EndpointsTable, Key: "a", Value: make([]byte, 7000), MaxBytes: 1_000_000, TenantBytes: 14_000}
+	if e, ok := errors.AsType[*job.QuotaError](b.Put(b.ctx, row)); !ok || e.Limit != job.LastTenth {
+		t.Errorf("the large tenant got %v", e)
+	}
+	row.TenantBytes = 7000
+	check(b.Put(b.ctx, row))
 }

@@ -81,7 +81,7 @@ func TestNoFailureToReadEndsAJob(t *testing.T) {
 							t.Fatalf("call %d gave %v", i, err)
 						}
 					}
-					time.Sleep(2 * troubleWait) // and compaction tries
+					time.Sleep(2 * diskErrorWait) // and compaction tries
 				}
 				mend()
 				time.Sleep(time.Second)
@@ -205,7 +205,7 @@ func TestNoCallHangsOnAFrozenDisk(t *testing.T) {
 			func() error { return b.SetPaused(b.ctx, "other", true) },
 			func() error { return b.Put(b.ctx, store.Row{Table: "t", Key: "k", Value: []byte("v")}) },
 			func() error { return errOf(b.Erase(b.ctx, []store.Entry{{ID: waiting}})) },
-			func() error { return b.Scrub(b.ctx, nil) },
+			func() error { return b.Scrub(b.ctx, ignoreProgress) },
 		}
 		thaw := disk.freeze()
 		defer thaw()
@@ -221,13 +221,13 @@ func TestNoCallHangsOnAFrozenDisk(t *testing.T) {
 			}
 			callers.Wait()
 		}
-		if must(b.Get(b.ctx, dead)).Status != job.Dead || b.trouble() == nil || !log.has("storage is failing") {
-			t.Fatalf("the trouble is %v", b.trouble())
+		if must(b.Get(b.ctx, dead)).Status != job.Dead || b.diskError() == nil || !log.has("storage is failing") {
+			t.Fatalf("the trouble is %v", b.diskError())
 		}
 
 		thaw()
-		if time.Sleep(time.Second); submit() != nil || b.trouble() != nil || !log.has("storage works again") {
-			t.Fatalf("after the thaw, the trouble is %v", b.trouble())
+		if time.Sleep(time.Second); submit() != nil || b.diskError() != nil || !log.has("storage works again") {
+			t.Fatalf("after the thaw, the trouble is %v", b.diskError())
 		}
 		var metrics bytes.Buffer
 		if b.Metrics.WritePrometheus(&metrics); !strings.Contains(metrics.String(), "relay_storage_writable 1") {
@@ -240,7 +240,7 @@ func TestNoCallHangsOnAFrozenDisk(t *testing.T) {
 			t.Errorf("Close gave %v after %v", err, time.Since(start))
 		}
 		thaw()
-		<-b.closeOnce()
+		b.closeAndWait()
 	})
 }
 

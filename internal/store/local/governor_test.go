@@ -61,12 +61,12 @@ func TestKeptJobsEndWithNoRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ended atomic.Int64
 		b := openBench(t, t.TempDir(), Options{Governor: governor.New(), disk: skipSyncs, Finished: func(*job.Job, job.Status) { ended.Add(1) }})
-		tick := time.Now().Add(100 * tendInterval)
+		tick := time.Now().Add(100 * janitorInterval)
 		for range jobs {
 			b.put(newJob("mail", strings.Repeat("x", governor.StepBytes)))
-			b.settle("mail", job.Settlement{Outcome: job.Succeed, Keep: time.Until(tick) - tendInterval/2, Response: &job.Response{}})
+			b.settle("mail", job.Settlement{Outcome: job.Succeed, Keep: time.Until(tick) - janitorInterval/2, Response: &job.Response{}})
 		}
-		time.Sleep(time.Until(tick) - tendInterval/2)
+		time.Sleep(time.Until(tick) - janitorInterval/2)
 		b.put(newJob("mail", ""))
 		time.Sleep(time.Until(tick))
 		if synctest.Wait(); ended.Load() != jobs {

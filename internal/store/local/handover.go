@@ -77,43 +77,39 @@ func (s *Store) handOverNotes(ctx context.Context, kind byte, receive func(store
 	return nil
 }
 
-// inOrderAccepted returns the ids of the area's jobs. Only their records know the order.
-func (s *Store) inOrderAccepted(area scheduler.Area) ([]job.ID, error) {
-	type numbered struct {
-		seq uint64
-		id  job.ID
-	}
-	var jobs []numbered
+// acceptedJob has a job's number in the order of acceptance, which only its record knows.
+type acceptedJob struct {
+	seq uint64
+	id  job.ID
+}
+
+func (s *Store) inOrderAccepted(area scheduler.Area) (jobs []acceptedJob, _ error) {
 	for _, e := range s.entriesIn(area, (*scheduler.Entry).IsVisible) {
 		it, err := s.load(&e)
 		if err == nil {
-			jobs = append(jobs, numbered{it.seq, e.ID})
+			jobs = append(jobs, acceptedJob{it.seq, e.ID})
 		} else if !errors.Is(err, job.ErrNotFound) {
 			return nil, err
 		}
 	}
-	slices.SortFunc(jobs, func(a, b numbered) int { return cmp.Compare(a.seq, b.seq) })
-	ids := make([]job.ID, len(jobs))
-	for i, j := range jobs {
-		ids[i] = j.id
-	}
-	return ids, nil
+	slices.SortFunc(jobs, func(a, b acceptedJob) int { return cmp.Compare(a.seq, b.seq) })
+	return jobs, nil
 }
 
 func (s *Store) handOverJobs(ctx context.Context, area scheduler.Area, receive func(store.Transfer) error) error {
-	ids, err := s.inOrderAccepted(area)
-	for err == nil && len(ids) > 0 {
+	left, err := s.inOrderAccepted(area)
+	for err == nil && len(left) > 0 {
 		var items []item
 		var t store.Transfer
-		for bytes := int64(0); len(ids) > 0 && bytes < transferBytes && len(items) < transferItems; ids = ids[1:] {
-			it, e, err := s.get(ids[0])
+		for bytes := int64(0); len(left) > 0 && bytes < transferBytes && len(items) < transferItems; left = left[1:] {
+			it, e, err := s.get(left[0].id)
 			if errors.Is(err, job.ErrNotFound) {
 				continue
 			} else if err != nil {
 				return err
 			}
 			j := store.TransferredJob{Stored: stored(it, &e)}
-			if j.Response, err = s.wholeResponse(ctx, &e); err != nil {
+			if j.Response, err = s.wholeResponse(e.ID); err != nil {
 				return err
 			} else if j.Response != nil {
 				bytes += int64(len(j.Response.Body))
@@ -124,22 +120,8 @@ func (s *Store) handOverJobs(ctx context.Context, area scheduler.Area, receive f
 			err = receive(t)
 		}
 		if err == nil {
-			_, err = s.endItems(context.WithoutCancel(ctx), area, items, nil)
+			_, err = s.changeAtOnce(context.WithoutCancel(ctx), area, items, func(changing []item) error { return s.endChanging(area, changing, nil) })
 		}
 	}
 	return err
-}
-
-// wholeResponse returns the job's response, or nil if it has none.
-func (s *Store) wholeResponse(ctx context.Context, e *scheduler.Entry) (*job.Response, error) {
-	if e.Area() == inQueue {
-		return s.lastResponse(e.ID)
-	}
-	stream, err := s.Response(ctx, e.ID)
-	if errors.Is(err, job.ErrNotKept) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return readWhole(stream)
 }

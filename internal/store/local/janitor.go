@@ -1,14 +1,15 @@
 package local
 
 import (
-	"cmp"
-	"slices"
 	"time"
+
+	"relay/internal/job"
+	"relay/internal/store"
 )
 
 const (
-	tendInterval   = 200 * time.Millisecond
-	expiryInterval = 2 * time.Second
+	janitorInterval = 200 * time.Millisecond
+	expiryInterval  = 2 * time.Second
 )
 
 // startJanitors starts the work that no caller waits for. Each kind has a goroutine,
@@ -27,10 +28,10 @@ func (s *Store) startJanitors() {
 			}
 		})
 	}
-	every(time.NewTicker(tendInterval), s.reporting("storage", s.recentTrouble))
-	every(time.NewTicker(tendInterval), s.tend)
+	every(time.NewTicker(janitorInterval), s.reporting("storage", s.recentDiskError))
+	every(time.NewTicker(janitorInterval), s.checkDisk)
 	every(s.compactions, s.reporting("compaction", s.compact))
-	every(time.NewTicker(tendInterval), s.reporting("ending kept jobs", s.endKept))
+	every(time.NewTicker(janitorInterval), s.reporting("ending kept jobs", s.endKept))
 	every(time.NewTicker(expiryInterval), s.expireKeys)
 }
 
@@ -50,76 +51,26 @@ func (s *Store) reporting(what string, work func() error) func() {
 	}
 }
 
-// tend finds out whether a failing disk works again, even if no job asks.
-func (s *Store) tend() {
-	for _, l := range s.logs {
-		_ = l.Heal() // the log remembers the error
-	}
-	s.holdBackSpace()
-}
-
-// trouble says why jobs cannot be accepted, or returns nil.
-func (s *Store) trouble() error {
-	err := s.folder.Shortage()
-	for _, l := range s.logs {
-		err = cmp.Or(err, l.Err())
-	}
-	return err
-}
-
-// recentTrouble is trouble, or a failure since the last call that is over already.
-func (s *Store) recentTrouble() error {
-	if failure := s.writeFailure.Swap(nil); failure != nil {
-		return cmp.Or(s.trouble(), *failure)
-	}
-	return s.trouble()
-}
-
-func (s *Store) isStalled() bool {
-	return slices.ContainsFunc(s.logs[:], func(l *journal) bool { return l.IsStalled() })
-}
-
-// countGarbage brings the next compaction forward once a segment's worth of
-// jobs has gone: large ones can pass the disk bound between two ticks. It requires mu.
-func (s *Store) countGarbage(bytes int64) {
-	if s.garbage += bytes; s.garbage >= s.segmentSize && s.ctx.Err() == nil {
-		s.garbage = 0
-		s.compactions.Reset(time.Millisecond)
-		if slices.ContainsFunc(s.logs[:], s.isBehind) {
-			s.throttle.allow(0)
-		}
-	}
-}
-
-// setThrottle gives intake its share of one round of compaction. A segment takes
-// two rounds, to vacate and to drop. A byte let in for every eight copied fits
-// well in the quarter of the live data that is left to the bound.
-func (s *Store) setThrottle(compacting bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if compacting && slices.ContainsFunc(s.logs[:], s.isBehind) {
-		s.throttle.allow(s.segmentSize / 16)
-	} else {
-		s.throttle.lift()
-	}
-}
-
-// compact takes the logs in turn, so that one reserve serves them all.
-func (s *Store) compact() error {
-	s.compactions.Reset(tendInterval)
-	defer s.setThrottle(false)
+// endKept passes the kept jobs whose time is over to the request log.
+func (s *Store) endKept() error {
+	const batchJobs, batchBytes = 1024, 4 << 20
 	for {
-		s.setThrottle(true)
-		var failure error
-		worked := false
-		s.compacting <- struct{}{}
-		for _, l := range s.logs {
-			did, err := s.compactOnce(l, false)
-			worked, failure = worked || did && err == nil, cmp.Or(failure, err)
+		var entries []store.Entry
+		bytes := 0
+		s.mu.Lock()
+		for slot := range s.sched.KeptUntil(s.now().Wall) {
+			entries = append(entries, s.entryOf(s.sched.At(slot)))
+			bytes += int(s.sched.At(slot).Record.Size)
+			if len(entries) == batchJobs || bytes > batchBytes {
+				break
+			}
 		}
-		<-s.compacting
-		if !worked || s.ctx.Err() != nil {
-			return failure
+		s.mu.Unlock()
+		if len(entries) == 0 {
+			return nil
+		}
+		if n, err := s.drop(s.ctx, inKept, entries, job.Delivered); n == 0 {
+			return err
 		}
 	}
 }

@@ -42,7 +42,8 @@ func (l *journal) replace(old, next wal.Pos) {
 	}
 	if old.Size > 0 {
 		use := l.live[old.Segment]
-		if use.bytes -= int64(old.Size); use.bytes == 0 {
+		use.bytes -= int64(old.Size)
+		if use.bytes == 0 {
 			delete(l.live, old.Segment)
 		} else {
 			l.live[old.Segment] = use

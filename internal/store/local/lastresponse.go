@@ -1,7 +1,12 @@
 package local
 
 import (
+	"bytes"
+	"errors"
+	"io"
+
 	"relay/internal/job"
+	"relay/internal/store"
 	"relay/scheduler"
 	"relay/wal"
 )
@@ -16,13 +21,26 @@ func (s *Store) lastResponseNote(id job.ID, response *job.Response) wal.Record {
 	return n.encode()
 }
 
-// lastResponse returns that of a job in the queue, or nil.
-func (s *Store) lastResponse(id job.ID) (*job.Response, error) {
+// anyResponse is Response, but also opens the last one of a job in the queue. That is
+// sought first, since it moves from there to the job's side.
+func (s *Store) anyResponse(id job.ID) (*store.ResponseStream, error) {
 	n, err := s.readNote(noteResponse, job.Digest(id))
-	if n == nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case n == nil:
+		return s.Response(s.ctx, id)
 	}
-	return decodeResponse(n.value, s.Keys)
+	return openResponse(io.NopCloser(bytes.NewReader(n.value)), s.Keys)
+}
+
+// wholeResponse reads anyResponse into memory. It returns nil if the job has none.
+func (s *Store) wholeResponse(id job.ID) (*job.Response, error) {
+	response, err := readWhole(s.anyResponse(id))
+	if errors.Is(err, job.ErrNotKept) {
+		return nil, nil
+	}
+	return response, err
 }
 
 // lastResponseBytes is what the entry is charged for. It requires mu, as does dropLastResponse.

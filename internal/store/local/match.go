@@ -1,7 +1,6 @@
 package local
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
@@ -26,16 +25,7 @@ func (w *searcher) matchesWhole(ctx context.Context, c *candidate) (bool, error)
 	case !f.SearchesResponseOf(it.Job):
 		return false, nil
 	}
-	// The last response of a job that waits for a retry is not shown yet, but an erasure must
-	// reach it. It is sought first, since it moves from there to the job's side.
-	last, err := w.lastResponse(c.ID)
-	if err != nil {
-		return false, err
-	}
-	if last != nil {
-		return f.MatchesResponse(last.Header, bytes.NewReader(last.Body), int64(len(last.Body)))
-	}
-	kept, err := w.Response(ctx, c.ID)
+	kept, err := w.anyResponse(c.ID) // an erasure must reach one that is not shown yet, too
 	if errors.Is(err, job.ErrNotKept) {
 		return false, nil
 	}

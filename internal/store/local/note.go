@@ -103,7 +103,8 @@ func (s *Store) setNote(kind byte, key job.Digest, ref noteRef) {
 	if old == ref {
 		return
 	}
-	if s.logOfNote(kind).replace(old.at, ref.at); ref == (noteRef{}) {
+	s.logOfNote(kind).replace(old.at, ref.at)
+	if ref == (noteRef{}) {
 		delete(s.notes[kind], key)
 	} else {
 		s.notes[kind][key] = ref
@@ -120,11 +121,15 @@ func (s *Store) setNote(kind byte, key job.Digest, ref noteRef) {
 
 // writeNotes makes notes of one kind durable, and then calls applied, if set, with mu held.
 func (s *Store) writeNotes(notes []note, applied func()) error {
+	return s.logOfNote(notes[0].kind).Commit(s.notesWrite(notes, wal.Once, applied))
+}
+
+func (s *Store) notesWrite(notes []note, mode wal.Mode, applied func()) wal.Write {
 	records := make([]wal.Record, len(notes))
 	for i := range notes {
 		records[i] = notes[i].encode()
 	}
-	return s.logOfNote(notes[0].kind).Commit(wal.Write{Records: records, Done: func(at []wal.Pos, err error) {
+	return wal.Write{Records: records, Mode: mode, Done: func(at []wal.Pos, err error) {
 		s.mu.Lock()
 		defer s.unlock()
 		for i := range at {
@@ -133,7 +138,7 @@ func (s *Store) writeNotes(notes []note, applied func()) error {
 		if err == nil && applied != nil {
 			applied()
 		}
-	}})
+	}}
 }
 
 // readNote returns the note of this kind and key, or nil if there is none.
@@ -163,7 +168,7 @@ func (s *Store) readNote(kind byte, key job.Digest) (*note, error) {
 
 // noteKeys returns the keys of the notes of one kind that pick accepts, or all if it is nil.
 func (s *Store) noteKeys(kind byte, pick func(noteRef) bool) (keys []job.Digest) {
-	sweep(s, s.notes[kind], func(key job.Digest, ref noteRef) {
+	visitAll(s, s.notes[kind], func(key job.Digest, ref noteRef) {
 		if pick == nil || pick(ref) {
 			keys = append(keys, key)
 		}
@@ -171,18 +176,24 @@ func (s *Store) noteKeys(kind byte, pick func(noteRef) bool) (keys []job.Digest)
 	return keys
 }
 
-// sweep visits, with mu held, each element of a large map that mu guards. It lets
+// visitAll visits, with mu held, each element of a large map that mu guards. It lets
 // others have mu every so often, so that intake never waits for all of it.
-func sweep[V any](s *Store, m map[job.Digest]V, visit func(job.Digest, V)) {
+func visitAll[V any](s *Store, m map[job.Digest]V, visit func(job.Digest, V)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := 0
 	for key, value := range m {
 		visit(key, value)
-		if n++; n%1024 == 0 {
-			s.mu.Unlock()
-			runtime.Gosched()
-			s.mu.Lock()
+		n++
+		if n%1024 == 0 {
+			s.yield()
 		}
 	}
+}
+
+// yield lets others have mu for a moment.
+func (s *Store) yield() {
+	s.mu.Unlock()
+	runtime.Gosched()
+	s.mu.Lock()
 }

@@ -1,8 +1,10 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"relay/internal/job"
@@ -13,14 +15,16 @@ import (
 
 // change is changeAtOnce, but while jobs arrive it goes a step at a time, to keep the
 // syncs that they share short. With an error, the count says how far it got.
-func (s *Store) change(ctx context.Context, area scheduler.Area, items []item, write func(held []item) error) (changed int, _ error) {
+func (s *Store) change(ctx context.Context, area scheduler.Area, items []item, write func(changing []item) error) (changed int, _ error) {
 	for {
 		step := items
 		if s.Governor.IsBusy() {
 			step = firstStep(items)
 		}
 		n, err := s.changeAtOnce(ctx, area, step, write)
-		if changed, items = changed+n, items[len(step):]; err != nil || len(items) == 0 {
+		changed += n
+		items = items[len(step):]
+		if err != nil || len(items) == 0 {
 			return changed, err
 		}
 		s.Governor.Rest()
@@ -35,38 +39,38 @@ func firstStep(items []item) []item {
 	return items[:n]
 }
 
-// changeAtOnce holds those of the items that still rest in the area, with the same version,
-// has write remove them from it, and counts them. If write fails they rest again.
-func (s *Store) changeAtOnce(ctx context.Context, area scheduler.Area, items []item, write func(held []item) error) (int, error) {
-	var held []item
+// changeAtOnce has write remove from the area those of the items that still rest there, with
+// the same version, and counts them. If write fails they rest again.
+func (s *Store) changeAtOnce(ctx context.Context, area scheduler.Area, items []item, write func(changing []item) error) (int, error) {
+	var changing []item
 	err := s.bounded(ctx, func() error {
 		s.mu.Lock()
 		for _, it := range items {
 			if slot, e := s.sched.Find(area, it.ID); e != nil && e.Version == it.version && e.IsResting() {
-				s.sched.Hold(slot)
-				held = append(held, it)
+				s.sched.BeginChange(slot)
+				changing = append(changing, it)
 			}
 		}
 		s.unlock()
-		if len(held) == 0 {
+		if len(changing) == 0 {
 			return nil
 		}
-		err := write(held)
+		err := write(changing)
 		if err != nil {
-			s.unhold(area, held)
+			s.abortChange(area, changing)
 		}
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return len(held), nil
+	return len(changing), nil
 }
 
-func (s *Store) unhold(area scheduler.Area, held []item) {
+func (s *Store) abortChange(area scheduler.Area, changing []item) {
 	s.mu.Lock()
 	defer s.unlock()
-	for _, it := range held {
+	for _, it := range changing {
 		if slot, e := s.sched.Find(area, it.ID); e != nil {
 			s.sched.Expose(slot)
 		}
@@ -77,13 +81,14 @@ func (s *Store) unhold(area scheduler.Area, held []item) {
 func (s *Store) Revive(ctx context.Context, jobs []*store.Stored, _ bool) (int, error) {
 	items := make([]item, len(jobs))
 	for i, j := range jobs {
-		if items[i] = (item{Job: new(j.Job), version: uint32(j.Version)}); !j.Due.IsZero() {
+		items[i] = (item{Job: new(j.Job), version: uint32(j.Version)})
+		if !j.Due.IsZero() {
 			items[i].maxWait = max(time.Until(j.Due), time.Millisecond)
 		}
 		items[i].DeadAt = time.Time{}
 	}
-	return s.change(ctx, inDLQ, items, func(held []item) error {
-		return s.withRoomForJobs(sizeOf(held), func() error { return s.move(held, inDLQ, nil) })
+	return s.change(ctx, inDLQ, items, func(changing []item) error {
+		return s.withRoomForJobs(sizeOf(changing), func() error { return s.move(changing, inDLQ, nil) })
 	})
 }
 
@@ -91,23 +96,24 @@ func (s *Store) Revive(ctx context.Context, jobs []*store.Stored, _ bool) (int, 
 func (s *Store) Kill(ctx context.Context, deaths []store.Death) (int, error) {
 	items, callbackOf := make([]item, len(deaths)), map[job.ID]*job.Job{}
 	for i, d := range deaths {
-		if items[i] = (item{Job: new(d.Job.Job), version: uint32(d.Job.Version)}); items[i].DeadAt.IsZero() {
+		items[i] = (item{Job: new(d.Job.Job), version: uint32(d.Job.Version)})
+		if items[i].DeadAt.IsZero() {
 			items[i].DeadAt = time.Now()
 		}
 		callbackOf[d.Job.ID] = d.Callback
 	}
-	return s.change(ctx, inQueue, items, func(held []item) error {
+	return s.change(ctx, inQueue, items, func(changing []item) error {
 		var callbacks []item
-		for _, it := range held {
+		for _, it := range changing {
 			if callback := callbackOf[it.ID]; callback != nil {
 				callbacks = append(callbacks, newItem(callback))
 			}
 		}
-		return s.withRoomForJobs(sizeOf(held)+sizeOf(callbacks)+s.sizeOfLastResponses(held...), func() error {
+		return s.withRoomForJobs(sizeOf(changing)+sizeOf(callbacks)+s.sizeOfLastResponses(changing...), func() error {
 			if err := s.writeHidden(callbacks); err != nil {
 				return err
 			}
-			err := s.move(held, inQueue, callbacks)
+			err := s.move(changing, inQueue, callbacks)
 			if err != nil {
 				s.mu.Lock()
 				defer s.unlock()
@@ -145,38 +151,30 @@ func (s *Store) drop(ctx context.Context, area scheduler.Area, entries []store.E
 			unread = err
 		}
 	}
-	n, err := s.endItems(ctx, area, items, func(j *job.Job) { s.Finished(j, as) })
-	if err == nil {
-		err = unavailable(unread)
-	}
-	return n, err
-}
-
-// endItems durably ends resting jobs, and counts them. It takes no steps: ends are small,
-// and the end of one job would let the next of its order key go before that is held.
-func (s *Store) endItems(ctx context.Context, area scheduler.Area, items []item, gone func(*job.Job)) (int, error) {
-	return s.changeAtOnce(ctx, area, items, func(held []item) error { return s.endHeld(area, held, gone) })
-}
-
-// endKept passes the kept jobs whose time is over to the request log.
-func (s *Store) endKept() error {
-	const batchJobs, batchBytes = 1024, 4 << 20
-	for {
-		var entries []store.Entry
-		bytes := 0
-		s.mu.Lock()
-		for slot := range s.sched.KeptUntil(s.now().Wall) {
-			entries = append(entries, s.entryOf(s.sched.At(slot)))
-			if bytes += int(entries[len(entries)-1].Size); len(entries) == batchJobs || bytes > batchBytes {
-				break
+	// No steps here: ends are small, and the end of one job would let the next of its order key go.
+	n, err := s.changeAtOnce(ctx, area, items, func(changing []item) error {
+		return s.endChanging(area, changing, func() {
+			for _, it := range changing {
+				s.Finished(it.Job, as)
 			}
-		}
-		s.mu.Unlock()
-		if len(entries) == 0 {
-			return nil
-		}
-		if n, err := s.drop(s.ctx, inKept, entries, job.Delivered); n == 0 {
-			return err
-		}
+		})
+	})
+	return n, cmp.Or(err, unavailable(unread))
+}
+
+// HoldBack implements store.Catalog. It is only in memory, and so ends with the process.
+func (s *Store) HoldBack(_ context.Context, entries []store.Entry) (release func(), _ error) {
+	return s.holdBack(&scheduler.HoldBack{IDs: store.IDs(entries)}), nil
+}
+
+func (s *Store) holdBack(h *scheduler.HoldBack) (release func()) {
+	slices.SortFunc(h.IDs, job.ID.Compare)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sched.BeginHoldBack(h)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.sched.EndHoldBack(h)
 	}
 }

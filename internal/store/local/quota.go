@@ -7,7 +7,7 @@ import (
 )
 
 // usedBytes returns what counts toward storage.max_bytes. It requires mu, as do
-// checkQuota and exceeded.
+// checkQuota and withUsage.
 func (s *Store) usedBytes() int64 {
 	jobs, _, _ := s.sched.Bytes("", "")
 	return jobs + s.endpointBytes
@@ -31,21 +31,27 @@ func (a *admission) checkQuota(i, newKeys int) error {
 		limit = job.RouteBytes
 	case q.TenantBytes > 0 && ofTenant > q.TenantBytes:
 		limit = job.TenantBytes
-	case q.TotalBytes > 0 && total > q.TotalBytes-q.TotalBytes/10 && ofTenant >= q.TotalBytes/100:
+	case q.TotalBytes > 0 && total > q.Bytes(job.LastTenth) && q.IsLargeTenant(ofTenant):
 		limit = job.LastTenth
-	case q.DedupKeys > 0 && newKeys > 0 && a.heldKeys(&a.appKeys)+newKeys > q.MaxKeys():
+	case q.DedupKeys > 0 && newKeys > 0 && a.countKeys(&a.appKeys)+newKeys > q.MaxKeys():
 		limit = job.DedupKeys
 	default:
 		return nil
 	}
 	a.removeEntered() // so that the error counts only what is stored
-	return &job.Refusal{Index: i, Err: a.exceeded(*q, limit, job.Holder{Route: j.Route, Tenant: j.Tenant})}
+	exceeded := &job.QuotaError{Quota: *q, Limit: limit, Holder: job.Holder{Route: j.Route, Tenant: j.Tenant}}
+	for k := range a.jobs {
+		if !a.receipts[k].Duplicate {
+			exceeded.RequestBytes += a.jobs[k].Size
+		}
+	}
+	return &job.Refusal{Index: i, Err: a.withUsage(exceeded)}
 }
 
-func (s *Store) exceeded(q job.Quota, limit job.Limit, h job.Holder) error {
-	usage := s.sched.Usage(h)
-	usage.Endpoints = s.endpointBytes
-	return &job.QuotaError{Quota: q, Limit: limit, Holder: h, Usage: usage}
+func (s *Store) withUsage(e *job.QuotaError) error {
+	e.Usage = s.sched.Usage(e.Holder)
+	e.Usage.Endpoints = s.endpointBytes
+	return e
 }
 
 // reportQuota logs err if it is a quota's.

@@ -256,12 +256,13 @@ func (rec *record) keyID() crypt.KeyID {
 	case rec.note.kind == noteSealed:
 		return crypt.KeyOf(rec.note.value)
 	case rec.note.kind == noteRow:
-		return rowKeyID(rec.note)
+		if _, sealed, rest := splitRow(rec.note); sealed {
+			return crypt.KeyOf(rest)
+		}
+		return crypt.KeyID{}
 	case rec.note.kind == noteResponse:
 		var inner record
-		if inner.decode(rec.note.value) != nil {
-			return crypt.KeyID{}
-		}
+		_ = inner.decode(rec.note.value) // one that fails is not sealed, and reading it tells why
 		return inner.keyID()
 	case !rec.sealed:
 		return crypt.KeyID{}
@@ -288,7 +289,8 @@ func (rec *record) open(keys *crypt.Keyring, buf *[]byte) error {
 		*buf, rec.content, rec.sealed = plain, plain, false
 	}
 	r := codec.Reader{Rest: rec.content}
-	if rec.attempts = r.Field(); rec.kind == kindJob {
+	rec.attempts = r.Field()
+	if rec.kind == kindJob {
 		rec.method, rec.path, rec.header, rec.body = r.Field(), r.Field(), r.Field(), r.Field()
 	}
 	if rec.traits&traitFormat2 != 0 {

@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"sync"
 
@@ -67,7 +68,8 @@ func (s *Store) survey(o wal.Options) (_ *recovery, err error) {
 	r := newRecovery(s)
 	for i, l := range s.logs {
 		clear(r.responses)
-		if r.surveys[i], err = r.inspect(l, o); err != nil {
+		r.surveys[i], err = r.inspect(l, o)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +108,8 @@ func (r *recovery) inspect(l *journal, o wal.Options) (*wal.Survey, error) {
 		if err != nil {
 			return err
 		}
-		if batch = append(batch, f); len(batch) == findingsPerBatch {
+		batch = append(batch, f)
+		if len(batch) == findingsPerBatch {
 			full <- batch
 			batch = <-empty
 		}
@@ -138,7 +141,7 @@ func (r *recovery) decode(l *journal, at wal.Pos, payload []byte) (f finding, _ 
 	case notePaused:
 		r.names[rec.note.key] = string(rec.note.value)
 	case noteRow:
-		r.names[rec.note.key] = rowTable(rec.note)
+		r.names[rec.note.key] = (&codec.Reader{Rest: rec.note.value}).Text() // it begins with its table
 	}
 	f.at, f.kind, f.ID, f.Seq = at, rec.kind, rec.id, rec.seq
 	f.note, f.note.value = rec.note, nil
@@ -241,15 +244,21 @@ func (r *recovery) openLogs() (err error) {
 			return err
 		}
 		for _, d := range r.surveys[i].Damage {
-			r.Logger.Error("records are damaged and lost; what remains of them is in damaged/",
-				"file", d.File, "offset", d.Offset, "bytes", d.Bytes, "records", d.Records)
+			message, count := "records are damaged and lost; what remains of them is in damaged/", "records"
+			if d.Bytes == 0 {
+				message = "records are missing, and lost unless a backup has them"
+			}
+			if d.AtLeast {
+				count = "records_at_least"
+			}
+			r.Logger.Error(message, "file", d.File, "offset", d.Offset, "bytes", d.Bytes, count, d.Records)
 			r.damaged.Add(d.Records)
 		}
 		if torn := r.surveys[i].TornBytes; torn > 0 {
 			r.Logger.Warn("removed an unfinished write; a copy is in damaged/", "dir", r.folder.Path(l.name), "bytes", torn)
 		}
 	}
-	r.noteLogs()
+	_ = os.WriteFile(r.folder.Path(logsFile), nil, 0o600) // without it less is seen, and nothing is wrong
 	return nil
 }
 
@@ -283,7 +292,8 @@ func (r *recovery) standing(of scheduler.Slot) (best scheduler.Slot, entries int
 		if e.Addition.Size > 0 || !r.extras[slot].hasResponse {
 			rank += 1 << 32
 		}
-		if entries++; rank > bestRank {
+		entries++
+		if rank > bestRank {
 			best, bestRank = slot, rank
 		}
 	}
@@ -310,22 +320,34 @@ func (r *recovery) resume() {
 			r.recoverKey(e.ID, x.dedup)
 		}
 		if stands != slot {
-			r.sched.Hold(slot)
+			r.sched.BeginChange(slot)
 			ends[e.Area()] = append(ends[e.Area()], endOfMove(e.ID, x.dedup, e.Area(), r.sched.At(stands).Area()))
-		} else if r.sched.JoinOrder(slot, x.order); entries == 1 {
+			continue
+		}
+		r.sched.JoinOrder(slot, x.order)
+		if entries == 1 {
 			r.sched.Expose(slot)
 		}
 	}
 	r.recoverEventIDs()
-	for area, endings := range ends {
-		if len(endings) > 0 {
-			_ = r.submitEnds(&removal{area: scheduler.Area(area), endings: endings}, wal.Persistent) // the log is open
-		}
-	}
 	r.unlock()
 	for area, endings := range ends {
-		if len(endings) > 0 {
-			_ = r.logs[area].Flush() // while the disk fails, the ends are tried again and again
+		r.forceEnds(&removal{area: scheduler.Area(area), endings: endings})
+	}
+}
+
+// logsFile is empty, and says that the folder has had all its logs. Without it, one that
+// has been deleted whole would pass for one that an earlier format or a crash never made.
+const logsFile = "LOGS"
+
+// findMissingLogs adds them to the surveys' damage.
+func (r *recovery) findMissingLogs() {
+	if _, err := os.Stat(r.folder.Path(logsFile)); err != nil {
+		return
+	}
+	for i, l := range r.logs {
+		if s := r.surveys[i]; s.IsEmpty() && len(s.Damage) == 0 {
+			s.Damage = []wal.Damage{{File: r.folder.Path(l.name), Records: 1, AtLeast: true}}
 		}
 	}
 }

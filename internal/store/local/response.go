@@ -3,6 +3,7 @@ package local
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -60,24 +61,24 @@ type responseBody struct {
 
 // openResponse reads the head of the response record in payload, which it takes over.
 func openResponse(payload io.ReadCloser, keys *crypt.Keyring) (_ *store.ResponseStream, err error) {
+	defer func() {
+		if err != nil {
+			payload.Close()
+		}
+	}()
 	b := &responseBody{Closer: payload, from: bufio.NewReaderSize(payload, 16), keys: keys}
 	prefix := make([]byte, responsePrefix)
-	if _, err = io.ReadFull(b.from, prefix); err == nil {
-		err = b.rec.decode(prefix)
+	if _, err := io.ReadFull(b.from, prefix); err != nil {
+		return nil, err
 	}
-	var head []byte
-	if err == nil {
-		head, err = b.nextPiece()
+	if err := b.rec.decode(prefix); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		r := codec.Reader{Rest: head}
-		response := &store.ResponseStream{Status: int(r.Number()), Truncated: r.Byte() != 0, Size: r.Number(), Header: slices.Clone(r.Field()), Body: b}
-		if b.left, err = response.Size, r.Finish(); err == nil {
-			return response, nil
-		}
-	}
-	payload.Close()
-	return nil, err
+	head, err := b.nextPiece()
+	r := codec.Reader{Rest: head}
+	response := &store.ResponseStream{Status: int(r.Number()), Truncated: r.Byte() != 0, Size: r.Number(), Header: slices.Clone(r.Field()), Body: b}
+	b.left = response.Size
+	return response, cmp.Or(err, r.Finish())
 }
 
 func (b *responseBody) nextPiece() ([]byte, error) {
@@ -89,7 +90,8 @@ func (b *responseBody) nextPiece() ([]byte, error) {
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
-	if b.pieces++; err != nil || !b.rec.sealed {
+	b.pieces++
+	if err != nil || !b.rec.sealed {
 		return b.stored, err
 	}
 	b.plain, err = b.keys.Open(b.plain[:0], b.stored, pieceOwner(b.rec.id, b.pieces-1))
@@ -112,20 +114,19 @@ func (b *responseBody) Read(dst []byte) (int, error) {
 	return n, nil
 }
 
-// readWhole reads a response into memory, and closes it.
-func readWhole(r *store.ResponseStream) (*job.Response, error) {
+// readWhole reads a response that has just been opened into memory, and closes it.
+func readWhole(r *store.ResponseStream, err error) (*job.Response, error) {
+	if err != nil {
+		return nil, err
+	}
 	defer r.Body.Close()
 	body := make([]byte, r.Size)
-	_, err := io.ReadFull(r.Body, body)
+	_, err = io.ReadFull(r.Body, body)
 	return &job.Response{Status: r.Status, Header: r.Header, Body: body, Truncated: r.Truncated}, err
 }
 
 func decodeResponse(payload []byte, keys *crypt.Keyring) (*job.Response, error) {
-	stream, err := openResponse(io.NopCloser(bytes.NewReader(payload)), keys)
-	if err != nil {
-		return nil, err
-	}
-	return readWhole(stream)
+	return readWhole(openResponse(io.NopCloser(bytes.NewReader(payload)), keys))
 }
 
 // Response implements store.Catalog.

@@ -13,8 +13,8 @@ import (
 const (
 	// diskRetryDelay spaces the tries of a settlement that a failing disk has put off.
 	diskRetryDelay = 100 * time.Millisecond
-	// deathPatience is how long a job that is to die waits for room on a full disk.
-	deathPatience = 5 * time.Second
+	// deathTimeout is how long a job that is to die waits for room on a full disk.
+	deathTimeout = 5 * time.Second
 )
 
 // Settle implements store.Queue. It does not wait for the mark of a plain delivery or
@@ -23,22 +23,29 @@ func (s *Store) Settle(ctx context.Context, j *job.Job, how job.Settlement) erro
 	// A backlog's failed attempts would use up the released reserve, and leave no room
 	// to mark a delivery. So on a full disk they are not recorded.
 	if how.Outcome == job.Retry && !s.folder.HasRoom() {
-		how = job.Settlement{Outcome: job.Release, Wait: max(how.Wait, troubleWait)}
+		how = job.Settlement{Outcome: job.Release, Wait: max(how.Wait, diskErrorWait)}
 	}
-	version, err := s.endLease(j, how)
+	version, err := s.endLease(j.ID, j.Lease, how)
 	switch {
 	case err != nil || how.Outcome == job.Release:
 		return err
 	case how.Outcome == job.Retry && how.Response == nil && j.Endpoint == "":
 		return unavailable(s.markRetry(j, how, nil))
-	case how.Outcome == job.Retry:
-		return unavailable(s.awaitRetry(ctx, j, how))
 	case how.Outcome == job.Succeed && how.Callback == nil && how.Keep <= 0:
 		return unavailable(s.markDelivered(j, nil))
 	}
-	it := item{Job: new(*j), version: version, response: how.Response}
+	var settled chan error
+	if how.Outcome == job.Retry {
+		settled = make(chan error, 1)
+		if err := s.markRetry(j, how, settled); err != nil {
+			return unavailable(err)
+		}
+	} else {
+		it := item{Job: new(*j), version: version, response: how.Response}
+		settled = s.detach(func() error { return s.settleDurably(ctx, it, how) })
+	}
 	select {
-	case err := <-s.detach(func() error { return s.settleDurably(ctx, it, how) }):
+	case err := <-settled:
 		return unavailable(err)
 	case <-ctx.Done():
 		return unavailable(wal.ErrStalled)
@@ -46,10 +53,10 @@ func (s *Store) Settle(ctx context.Context, j *job.Job, how job.Settlement) erro
 }
 
 // endLease lets only one settlement of a lease go on, and returns the job's version.
-func (s *Store) endLease(j *job.Job, how job.Settlement) (uint32, error) {
+func (s *Store) endLease(id job.ID, token uint64, how job.Settlement) (uint32, error) {
 	s.mu.Lock()
 	defer s.unlock()
-	slot := s.sched.Leased(j.ID, j.Lease)
+	slot := s.sched.Leased(id, token)
 	switch {
 	case slot == 0:
 		return 0, job.ErrLeaseLost
@@ -87,20 +94,6 @@ func (s *Store) markDelivered(j *job.Job, callbacks []item) error {
 		mode = wal.Persistent
 	}
 	return s.submitEnds(&removal{area: inQueue, endings: []ending{{id: j.ID, key: j.Dedup, delivered: true}}}, mode)
-}
-
-// awaitRetry returns once the job waits again.
-func (s *Store) awaitRetry(ctx context.Context, j *job.Job, how job.Settlement) error {
-	marked := make(chan error, 1)
-	if err := s.markRetry(j, how, marked); err != nil {
-		return err
-	}
-	select {
-	case err := <-marked:
-		return err
-	case <-ctx.Done():
-		return wal.ErrStalled
-	}
 }
 
 // markRetry lets the job wait again once its progress is durable. It then tells marked,
@@ -143,12 +136,10 @@ func (s *Store) markRetry(j *job.Job, how job.Settlement, marked chan<- error) e
 // own in the DLQ or among the kept. If it gives up, the job is attempted again.
 func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) (err error) {
 	moves, size := how.Outcome == job.Die || how.Keep > 0, 0
-	if moves {
-		if size = it.size(); how.Response != nil {
-			size += len(how.Response.Header) + len(how.Response.Body)
-		} else {
-			size += s.sizeOfLastResponses(it)
-		}
+	if moves && how.Response != nil {
+		size = it.size() + len(how.Response.Header) + len(how.Response.Body)
+	} else if moves {
+		size = it.size() + s.sizeOfLastResponses(it)
 	}
 	// The callback is synced first: in one batch with the outcome, a crash could keep
 	// the outcome and lose the callback.
@@ -162,7 +153,8 @@ func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) 
 	}
 	if err == nil {
 		err = s.keepTrying(ctx, it.ID, how.Outcome, size, func() error {
-			if it.Due = (time.Time{}); how.Outcome == job.Succeed {
+			it.Due = (time.Time{})
+			if how.Outcome == job.Succeed {
 				it.keptUntil = time.Now().Add(how.Keep)
 			} else if it.DeadAt.IsZero() {
 				it.DeadAt = time.Now()
@@ -175,7 +167,7 @@ func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) 
 		defer s.unlock()
 		s.exposeAll(callbacks)
 		if slot, e := s.sched.Find(inQueue, it.ID); e != nil {
-			s.sched.Release(slot, troubleWait)
+			s.sched.Release(slot, diskErrorWait)
 		}
 	}
 	return err
@@ -194,7 +186,7 @@ func (s *Store) keepTrying(ctx context.Context, id job.ID, outcome job.Outcome, 
 		if s.isBeingErased(id) { // the erasure waits for this job, and may be what makes room
 			return job.ErrLeaseLost
 		}
-		if outcome == job.Die && !s.folder.HasRoom() && time.Since(start) > deathPatience {
+		if outcome == job.Die && !s.folder.HasRoom() && time.Since(start) > deathTimeout {
 			return err
 		}
 		select {

@@ -23,8 +23,8 @@ import (
 	"relay/wal"
 )
 
-// patience is the longest that a call waits for the disk.
-const patience = wal.StallAfter + 2*time.Second
+// diskTimeout is the longest that a call waits for the disk.
+const diskTimeout = wal.StallAfter + 2*time.Second
 
 // Options says what a Store reports to. Every field is optional.
 type Options struct {
@@ -59,12 +59,12 @@ type Store struct {
 	ctx        context.Context // ends at Close
 	stop       context.CancelFunc
 	background sync.WaitGroup // added to with mu held
-	closeOnce  func() <-chan struct{}
-	closeErr   error // set before closeOnce's channel is closed
+	closed     chan struct{}
+	closeErr   error // set before closed is
 
 	compactions  *time.Ticker
 	compacting   chan struct{}         // a lock on the logs' oldest segments, held across I/O
-	largest      atomic.Int64          // record, as of the last holdBackSpace
+	largest      atomic.Int64          // record, as of the last reserveSpace
 	writeFailure atomic.Pointer[error] // the latest that is not logged yet
 
 	watchMu  sync.Mutex // guards watchers, and makes their calls come one at a time
@@ -86,10 +86,7 @@ type Store struct {
 	endpointBytes int64 // of the rows of store.EndpointsTable, and of the growth that Puts are writing
 }
 
-var (
-	_ store.Store  = (*Store)(nil)
-	_ store.Upkeep = (*Store)(nil)
-)
+var _ store.Store = (*Store)(nil)
 
 func newStore(f *datadir.Folder, o Options) *Store {
 	o.Metrics = cmp.Or(o.Metrics, metrics.NewSet())
@@ -100,7 +97,7 @@ func newStore(f *datadir.Folder, o Options) *Store {
 	}
 	s := &Store{
 		Options: o, folder: f, opened: time.Now(), alarm: scheduler.Never,
-		wake: make(chan struct{}, 1), compacting: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), compacting: make(chan struct{}, 1), closed: make(chan struct{}),
 		appKeys: newKeySet(noteDelivered), eventIDs: newKeySet(noteEventID),
 		watchers: map[string]func(store.Row){}, waiters: map[job.ID]*waiter{}, putting: map[job.Digest]chan struct{}{},
 	}
@@ -130,11 +127,16 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 		return nil, errors.Join(err, s.closeLogs())
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.timer, s.compactions = time.AfterFunc(math.MaxInt64, s.advance), time.NewTicker(tendInterval)
-	s.closeOnce = sync.OnceValue(s.startClosing)
+	s.timer, s.compactions = time.AfterFunc(math.MaxInt64, s.advance), time.NewTicker(janitorInterval)
+	context.AfterFunc(s.ctx, func() {
+		s.background.Wait()
+		s.closeErr = s.closeLogs()
+		s.timer.Stop()
+		close(s.closed)
+	})
 	found.resume()
 	s.recordCutAttempts()
-	s.holdBackSpace()
+	s.reserveSpace()
 	s.Metrics.NewGauge("relay_wal_bytes", func() float64 { return float64(s.diskBytes()) })
 	s.Metrics.NewGauge("relay_storage_used_bytes", func() float64 {
 		s.mu.Lock()
@@ -142,7 +144,7 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 		return float64(s.usedBytes())
 	})
 	s.Metrics.NewGauge("relay_storage_writable", func() float64 {
-		if s.trouble() != nil {
+		if s.diskError() != nil {
 			return 0
 		}
 		return 1
@@ -153,32 +155,20 @@ func Open(f *datadir.Folder, o Options) (*Store, error) {
 
 // Close writes what is pending and closes the logs. It leaves a frozen disk to itself.
 func (s *Store) Close() error {
-	closed := s.closeOnce()
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
 	for start := time.Now(); ; {
 		select {
-		case <-closed:
+		case <-s.closed:
 			return s.closeErr
-		case <-time.After(tendInterval):
+		case <-time.After(janitorInterval):
 		}
-		if s.isStalled() || time.Since(start) > patience {
+		if s.isStalled() || time.Since(start) > diskTimeout {
 			s.folder.StayLocked()
 			return unavailable(wal.ErrStalled)
 		}
 	}
-}
-
-func (s *Store) startClosing() <-chan struct{} {
-	s.mu.Lock()
-	s.stop()
-	s.mu.Unlock()
-	closed := make(chan struct{})
-	go func() {
-		s.background.Wait()
-		s.closeErr = s.closeLogs()
-		s.timer.Stop()
-		close(closed)
-	}()
-	return closed
 }
 
 func (s *Store) closeLogs() (err error) {
@@ -225,7 +215,7 @@ func (s *Store) advance() {
 }
 
 // detach runs work in a goroutine that Close waits for, and delivers its result.
-func (s *Store) detach(work func() error) <-chan error {
+func (s *Store) detach(work func() error) chan error {
 	result := make(chan error, 1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -238,7 +228,7 @@ func (s *Store) detach(work func() error) <-chan error {
 }
 
 // bounded runs work, which writes to the disk, and waits for it no longer than
-// patience. After that the work goes on alone, so it must not touch the caller's memory.
+// diskTimeout. After that the work goes on alone, so it must not touch the caller's memory.
 func (s *Store) bounded(ctx context.Context, work func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -249,7 +239,7 @@ func (s *Store) bounded(ctx context.Context, work func() error) error {
 	select {
 	case err := <-s.detach(work):
 		return unavailable(err)
-	case <-time.After(patience):
+	case <-time.After(diskTimeout):
 		return unavailable(wal.ErrStalled)
 	}
 }

@@ -46,6 +46,16 @@ func (b *bench) close() {
 	b.folder.Close()
 }
 
+// closeAndWait is Close, but waits for a disk that has stalled.
+func (s *Store) closeAndWait() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	<-s.closed
+}
+
+func ignoreProgress(int64, int64) {}
+
 func (b *bench) reopen() *bench {
 	b.close()
 	o := b.Options

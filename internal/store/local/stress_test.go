@@ -69,7 +69,7 @@ func TestConcurrentCallsEndEachJobOnce(t *testing.T) {
 		if jobs := must(b.List(b.ctx, job.Filter{Text: "XXX"}, job.Page{Limit: 5})).Jobs; len(jobs) > 0 {
 			id := jobs[r.IntN(len(jobs))].ID
 			if response, err := b.Response(b.ctx, id); !errors.Is(err, job.ErrNotKept) {
-				must(readWhole(must(response, err)))
+				must(readWhole(response, err))
 			}
 			must(dlq.Cancel(b.ctx, b, only(id)))
 		}

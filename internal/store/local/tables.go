@@ -53,18 +53,6 @@ func splitRow(n note) (table []byte, sealed bool, rest []byte) {
 	return table, sealed, r.Rest
 }
 
-func rowTable(n note) string {
-	table, _, _ := splitRow(n)
-	return string(table)
-}
-
-func rowKeyID(n note) crypt.KeyID {
-	if _, sealed, rest := splitRow(n); sealed {
-		return crypt.KeyOf(rest)
-	}
-	return crypt.KeyID{}
-}
-
 func decodeRow(n note, keys *crypt.Keyring) (_ store.Row, err error) {
 	table, sealed, rest := splitRow(n)
 	if sealed {
@@ -92,27 +80,17 @@ func (s *Store) Watch(_ context.Context, table string, apply func(store.Row)) er
 	defer s.watchMu.Unlock()
 	prefix := rowKey(store.Row{Table: table})
 	keyAt := map[wal.Pos]job.Digest{}
-	sweep(s, s.notes[noteRow], func(key job.Digest, ref noteRef) {
+	visitAll(s, s.notes[noteRow], func(key job.Digest, ref noteRef) {
 		if isInTable(key, prefix) {
 			keyAt[ref.at] = key
 		}
 	})
-	positions := slices.SortedFunc(maps.Keys(keyAt), wal.Pos.Compare)
-	s.logs[inTables].ReadEach(positions, nil, func(i int, payload []byte) {
-		var rec record
-		if rec.decode(payload) != nil {
-			return
-		}
-		if r, err := decodeRow(rec.note, s.Keys); err == nil {
-			if delete(keyAt, positions[i]); r.Table == table {
-				apply(r)
-			}
-		}
-	})
-	for _, key := range keyAt { // those that compaction has moved, or that cannot be read
-		if r, err := s.readRow(key); err != nil {
+	for _, at := range slices.SortedFunc(maps.Keys(keyAt), wal.Pos.Compare) { // so each segment is opened once
+		r, err := s.readRow(keyAt[at])
+		if err != nil {
 			return unavailable(err)
-		} else if r.Version != 0 && r.Table == table {
+		}
+		if r.Table == table {
 			apply(r)
 		}
 	}
@@ -122,7 +100,7 @@ func (s *Store) Watch(_ context.Context, table string, apply func(store.Row)) er
 
 // Put implements store.Tables. Puts of different rows share syncs.
 func (s *Store) Put(ctx context.Context, r store.Row) error {
-	maxBytes := r.MaxBytes
+	maxBytes, exceeded := r.Limit()
 	r = store.Row{Table: strings.Clone(r.Table), Key: strings.Clone(r.Key), Value: slices.Clone(r.Value), Version: r.Version}
 	return s.bounded(ctx, func() error {
 		key := rowKey(r)
@@ -138,7 +116,7 @@ func (s *Store) Put(ctx context.Context, r store.Row) error {
 		}
 		// By the clock, so that a row that is deleted and made again repeats no version.
 		r.Version = max(old.Version+1, uint64(time.Now().UnixNano()))
-		if err := s.writeRow(encodeRow(r, s.Keys), maxBytes); err != nil {
+		if err := s.writeRow(encodeRow(r, s.Keys), maxBytes, exceeded); err != nil {
 			s.reportQuota(err)
 			return err
 		}
@@ -153,7 +131,7 @@ func (s *Store) Put(ctx context.Context, r store.Row) error {
 
 // writeRow counts what the row grows by while it is being written, so that Puts which
 // share a sync cannot count on the same room.
-func (s *Store) writeRow(n note, maxBytes int64) error {
+func (s *Store) writeRow(n note, maxBytes int64, exceeded *job.QuotaError) error {
 	if maxBytes == 0 {
 		return s.writeNotes([]note{n}, nil)
 	}
@@ -162,7 +140,7 @@ func (s *Store) writeRow(n note, maxBytes int64) error {
 	growth := max(0, size-int64(s.notes[noteRow][n.key].at.Size))
 	if growth > 0 && s.usedBytes()+growth > maxBytes {
 		defer s.mu.Unlock()
-		return s.exceeded(job.Quota{TotalBytes: maxBytes}, job.TotalBytes, job.Holder{})
+		return s.withUsage(exceeded)
 	}
 	s.endpointBytes += growth
 	s.mu.Unlock()

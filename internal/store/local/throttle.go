@@ -44,14 +44,38 @@ func (s *Store) awaitThrottle(bytes int) {
 // allow limits intake to so many more bytes. Little unused credit is carried over.
 func (t *throttle) allow(bytes int64) { t.set(true, min(t.credit, bytes)+bytes) }
 
-// lift ends the limit.
-func (t *throttle) lift() { t.set(false, 0) }
-
 func (t *throttle) set(on bool, credit int64) {
 	if t.on.Swap(on) {
 		close(t.changed)
 	}
-	if t.credit = credit; on {
+	t.credit = credit
+	if on {
 		t.changed = make(chan struct{})
+	}
+}
+
+// countGarbage brings the next compaction forward once a segment's worth of
+// jobs has gone: large ones can pass the disk bound between two ticks. It requires mu.
+func (s *Store) countGarbage(bytes int64) {
+	s.garbage += bytes
+	if s.garbage >= s.segmentSize && s.ctx.Err() == nil {
+		s.garbage = 0
+		s.compactions.Reset(time.Millisecond)
+		if s.isBehind() {
+			s.throttle.allow(0)
+		}
+	}
+}
+
+// setThrottle gives intake its share of one round of compaction. A segment takes
+// two rounds, to vacate and to drop. A byte let in for every eight copied fits
+// well in the quarter of the live data that is left to the bound.
+func (s *Store) setThrottle(compacting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if compacting && s.isBehind() {
+		s.throttle.allow(s.segmentSize / 16)
+	} else {
+		s.throttle.set(false, 0)
 	}
 }

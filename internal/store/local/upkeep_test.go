@@ -94,7 +94,7 @@ func TestEncryptionCoversAllContentAndVerifyNeedsNoKey(t *testing.T) {
 	b.fill()
 	b.close()
 	report := must(Verify(b.dir))
-	if want := (Report{Waiting: 1, Dead: 1, Kept: 1, Rows: map[string]int{"endpoints": 1}, Damage: []Damage{}}); !reflect.DeepEqual(report, want) || holdsText(b.dir, "SECRET") {
+	if want := (Report{Waiting: 1, Dead: 1, Kept: 1, Rows: map[string]int{"endpoints": 1}, Damage: []wal.Damage{}}); !reflect.DeepEqual(report, want) || holdsText(b.dir, "SECRET") {
 		t.Fatalf("reported %+v; in clear: %v", report, holdsText(b.dir, "SECRET"))
 	}
 
