@@ -75,9 +75,9 @@ func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *routing.Route, b *b
 	if err := p.addOverhead(loan, len(b.Jobs)*jobOverhead); err != nil { // short lines take far more as jobs than as text
 		return nil, err
 	}
-	if err := p.awaitTurn(loan); err != nil {
+	if err := p.beginStoring(loan); err != nil {
 		return nil, err
 	}
-	defer p.endTurn(loan)
+	defer p.endStoring(loan)
 	return p.Acceptor.AcceptBatch(p.alive, route, &b.Batch)
 }

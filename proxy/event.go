@@ -34,9 +34,9 @@ func (p *Proxy) acceptEvent(route *routing.Route, jobs []*job.Job, loan *httpd.L
 	if err := p.addOverhead(loan, copies+len(jobs)*jobOverhead); err != nil {
 		return nil, err
 	}
-	if err := p.awaitTurn(loan); err != nil {
+	if err := p.beginStoring(loan); err != nil {
 		return nil, err
 	}
-	defer p.endTurn(loan)
+	defer p.endStoring(loan)
 	return p.Acceptor.Accept(p.alive, route, jobs)
 }

@@ -12,11 +12,11 @@ import (
 // serveJob answers 202 once the job is on stable storage.
 func (c *call) serveJob() {
 	defer c.release()
-	if err := c.proxy.awaitTurn(&c.loan); err != nil {
+	if err := c.proxy.beginStoring(&c.loan); err != nil {
 		httpd.ErrorFor(err).Send(c.ctx)
 		return
 	}
-	defer c.proxy.endTurn(&c.loan)
+	defer c.proxy.endStoring(&c.loan)
 	receipt, err := c.proxy.Acceptor.Submit(c.proxy.alive, c.route, &c.draft)
 	if err != nil {
 		httpd.ErrorFor(err).Send(c.ctx)
@@ -44,10 +44,10 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 		c.route.EndSyncCall()
 		defer func() { c.isCounted = c.route.BeginSyncCall() }()
 	}
-	if err := p.awaitTurn(&asJob); err != nil {
+	if err := p.beginStoring(&asJob); err != nil {
 		return job.Receipt{}, err
 	}
-	defer p.endTurn(&asJob)
+	defer p.endStoring(&asJob)
 	c.draft.Finish(c.route.Route, now, window)
 	c.jobs[0] = &c.job
 	receipts, err := p.Acceptor.Accept(p.alive, c.route, c.jobs[:])

@@ -13,17 +13,17 @@ const (
 	// maxStoringBytes bounds the large bodies that are with the store at once. It makes
 	// several copies of each, which no budget counts.
 	maxStoringBytes = 24 << 20
-	// maxTurnWait ends the wait behind bodies that a stalled store does not let go.
-	maxTurnWait = 15 * time.Second
+	// maxStoringWait ends the wait behind bodies that a stalled store does not let go.
+	maxStoringWait = 15 * time.Second
 )
 
-// awaitTurn lets large bodies go to the store in the order that they came, and small
-// ones at once. Unless it fails, endTurn must follow, with the loan at the same size.
-func (p *Proxy) awaitTurn(body *httpd.Loan) error {
+// beginStoring lets large bodies go to the store in the order that they came, and small
+// ones at once. Unless it fails, endStoring must follow, with the loan at the same size.
+func (p *Proxy) beginStoring(body *httpd.Loan) error {
 	if !body.IsLarge() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(p.alive, maxTurnWait)
+	ctx, cancel := context.WithTimeout(p.alive, maxStoringWait)
 	defer cancel()
 	if p.storing.Acquire(ctx, min(body.Size(), maxStoringBytes)) != nil {
 		return httpd.NewError(fasthttp.StatusServiceUnavailable, "buffers_full",
@@ -32,7 +32,7 @@ func (p *Proxy) awaitTurn(body *httpd.Loan) error {
 	return nil
 }
 
-func (p *Proxy) endTurn(body *httpd.Loan) {
+func (p *Proxy) endStoring(body *httpd.Loan) {
 	if body.IsLarge() {
 		p.storing.Release(min(body.Size(), maxStoringBytes))
 	}

@@ -133,7 +133,7 @@ func TestADroppedBodyIsSentOnAndDiesWholeHoweverLongItWaitsForRoom(t *testing.T)
 	relaytest.Eventually(t, "the job to die", func() bool { return r.stats("a").Dead == 1 })
 	dead, err := r.Store.Get(t.Context(), id)
 	check(t, err)
-	if !arrived.Load() || !bytes.Equal(dead.Body, body) || len(dead.Attempts) != 1 || dead.LastAttempt().StatusCode != 500 {
+	if !arrived.Load() || !bytes.Equal(dead.Body, body) || len(dead.Attempts) != 1 || dead.LastAttempt().StatusCode != http.StatusInternalServerError {
 		t.Errorf("arrived whole: %v; %d bytes are in the DLQ after %+v", arrived.Load(), len(dead.Body), dead.Attempts)
 	}
 }

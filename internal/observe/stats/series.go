@@ -178,7 +178,8 @@ func (s *series) write(one *step, frame []byte) error {
 		return err
 	}
 	if one != s.written {
-		if s.offset, err = file.Seek(0, io.SeekEnd); err != nil {
+		s.offset, err = file.Seek(0, io.SeekEnd)
+		if err != nil {
 			return errors.Join(err, file.Close())
 		}
 		s.written = one

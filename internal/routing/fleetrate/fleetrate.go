@@ -124,7 +124,8 @@ func (s *Sharer) measure() report {
 	const headroom, decay = 1.25, 0.7
 	now := report{}
 	for _, route := range s.shared {
-		usage, st := route.Gate.Usage(), standing{Has: route.Gate.Fraction()}
+		usage := route.Gate.Usage()
+		st := standing{Has: usage.Fraction}
 		if rate := route.Flow.RatePerSecond; usage.Limited {
 			st.Wants = 1
 		} else if rate > 0 {

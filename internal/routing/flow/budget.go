@@ -7,8 +7,8 @@ const (
 	freeRetries   = 10 // so that a quiet route can still retry
 )
 
-// budget counts the sync calls and retries of the last ten seconds.
-type budget struct {
+// retryBudget counts the sync calls and retries of the last ten seconds.
+type retryBudget struct {
 	start   time.Time // seconds count from here, on the monotonic clock
 	seconds [budgetSeconds]tally
 }
@@ -16,7 +16,7 @@ type budget struct {
 type tally struct{ second, calls, retries int64 }
 
 // spend counts a call, or a retry if the share of calls allows one more.
-func (b *budget) spend(now time.Time, share float64, retry bool) bool {
+func (b *retryBudget) spend(now time.Time, share float64, retry bool) bool {
 	if share == 0 {
 		return true
 	}
@@ -36,7 +36,7 @@ func (b *budget) spend(now time.Time, share float64, retry bool) bool {
 	return true
 }
 
-func (b *budget) allowsRetry(now time.Time, share float64) bool {
+func (b *retryBudget) allowsRetry(now time.Time, share float64) bool {
 	if share == 0 {
 		return true
 	}
@@ -50,4 +50,4 @@ func (b *budget) allowsRetry(now time.Time, share float64) bool {
 	return float64(retries+1) <= share*float64(calls)+freeRetries
 }
 
-func (b *budget) second(now time.Time) int64 { return int64(now.Sub(b.start) / time.Second) }
+func (b *retryBudget) second(now time.Time) int64 { return int64(now.Sub(b.start) / time.Second) }

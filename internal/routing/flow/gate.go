@@ -22,12 +22,12 @@ type Gate struct {
 	mu      sync.Mutex // guards all below, and every limiter
 	route   limiter
 	tenants tenants
-	budget  budget
+	budget  retryBudget
 }
 
 // NewGate returns a gate with full bursts and closed breakers.
 func NewGate(route, perTenant config.Flow) *Gate {
-	g := &Gate{budget: budget{start: time.Now()}}
+	g := &Gate{budget: retryBudget{start: time.Now()}}
 	g.route.mu = &g.mu
 	g.tenants = newTenants(&g.mu)
 	g.Configure(route, perTenant)

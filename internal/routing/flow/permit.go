@@ -38,7 +38,8 @@ func (p Permit) For(j *job.Job) Permit {
 	if last := j.LastAttempt(); last.Number > 0 && IsOutage(last.StatusCode) {
 		failedAt := last.StartedAt.Add(time.Duration(last.DurationMs) * time.Millisecond)
 		p.each(func(now time.Time, l *limiter, _ pass) {
-			if suspect := l.breaker.workedSince(now, failedAt); l == &p.gate.route {
+			suspect := l.breaker.workedSince(now, failedAt)
+			if l == &p.gate.route {
 				p.route.suspect = suspect
 			} else {
 				p.tenant.suspect = suspect

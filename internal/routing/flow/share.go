@@ -4,8 +4,9 @@ import "time"
 
 // Usage is what a relay tells its fleet of a route with rate_scope = "fleet".
 type Usage struct {
-	Attempts  int  // since the last call of Usage
-	Limited   bool // the rate holds an attempt back now, or has refused a call since then
+	Attempts  int     // since the last call of Usage
+	Limited   bool    // the rate delays an attempt now, or has refused a call since then
+	Fraction  float64 // as Share last set it, or 0
 	CoolUntil time.Time
 }
 
@@ -14,8 +15,8 @@ func (g *Gate) Usage() Usage {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := &g.route
-	u := Usage{Attempts: l.attempts, Limited: l.refused || l.calls.Len() > 0 || l.wakeJobs != nil, CoolUntil: l.coolUntil}
-	u.Limited = u.Limited && !l.breaker.open
+	isLimited := !l.breaker.open && (l.refused || l.calls.Len() > 0 || l.wakeJobs != nil)
+	u := Usage{Attempts: l.attempts, Limited: isLimited, Fraction: l.share, CoolUntil: l.coolUntil}
 	l.attempts, l.refused = 0, false
 	return u
 }
@@ -33,11 +34,4 @@ func (g *Gate) Share(fraction float64, coolUntil time.Time) {
 	}
 	l.share = fraction
 	l.configure(now, l.cfg)
-}
-
-// Fraction returns what Share last set, or 0 if it has not been called.
-func (g *Gate) Fraction() float64 {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.route.share
 }

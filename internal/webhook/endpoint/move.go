@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"relay/internal/config"
 	"relay/internal/job"
 	"relay/internal/store"
 )
@@ -17,7 +18,8 @@ import (
 // Of two with the same id, the destination's stands, and takes over the other's jobs.
 type Move struct {
 	Superseded []Superseded
-	serials    map[identity]uint64 // the destination's, by the source's endpoint
+	Routes     map[string]*config.Route // for Readdress, which needs their account_headers
+	serials    map[identity]uint64      // the destination's, by the source's endpoint
 }
 
 // Superseded is an endpoint of the source that differs from the one that stands.
@@ -69,10 +71,15 @@ func PlanMove(ctx context.Context, from, to store.Tables) (*Move, error) {
 	return m, nil
 }
 
-// Readdress gives a job of the source to the endpoint that stands.
+// Readdress gives a job of the source to the endpoint that stands, with the dedup key that a repeat for that one has.
 func (m *Move) Readdress(j *job.Job) {
-	if serial, ok := m.serials[identity{name{j.Route, j.Endpoint}.key(), j.EndpointSerial}]; ok {
-		j.EndpointSerial = serial
+	serial, ok := m.serials[identity{name{j.Route, j.Endpoint}.key(), j.EndpointSerial}]
+	if !ok {
+		return
+	}
+	j.EndpointSerial = serial
+	if route := m.Routes[j.Route]; route != nil && !j.Dedup.IsZero() {
+		j.Dedup.Key = job.NewDedup(j, route.AccountHeaders, j.Dedup.Until).Key
 	}
 }
 

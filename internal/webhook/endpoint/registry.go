@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -64,6 +65,7 @@ func Open(ctx context.Context, o Options) (*Registry, error) {
 	err := o.Store.Watch(ctx, table, r.apply)
 	r.mu.RLock()
 	err = errors.Join(err, r.damage)
+	disabledInFormat1 := slices.Collect(maps.Keys(r.observed)) // see apply
 	r.mu.RUnlock()
 	if err != nil {
 		return nil, fmt.Errorf("load the endpoints: %w", err)
@@ -71,6 +73,7 @@ func Open(ctx context.Context, o Options) (*Registry, error) {
 	ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.background.Go(func() { r.keepSaving(ctx) })
 	r.background.Go(func() { r.keepSweeping(ctx) })
+	r.background.Go(func() { r.sweepFormat1(ctx, disabledInFormat1) })
 	return r, nil
 }
 

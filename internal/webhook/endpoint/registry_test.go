@@ -355,3 +355,41 @@ func TestAFanOutPassesOverAnEndpointDisabledForThirtyDays(t *testing.T) {
 	r.must(err)
 	want("abc")
 }
+
+func TestAStartEndsTheJobsThatFormat1LeftWaitingForADisabledEndpoint(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	e := r.put("a", testURL)
+	j := r.enqueue(e)
+	r.Registry.Close() // or it would note the time of the disabling
+	rec := e.record()
+	rec.disabled = Gone
+	_, err := r.write(t.Context(), e.name(), rec.encode(), r.stored(e.name()).version, 0)
+	r.must(err)
+	r.writesLeft.Store(0)
+	r.restart()
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	r.must(r.Await(ctx, j.ID))
+	r.wantJobs(0, 1, 0)
+}
+
+func TestAMovedJobHoldsTheKeyThatARepeatForTheStandingEndpointHas(t *testing.T) {
+	t.Parallel()
+	from, to := newRig(t), newRig(t)
+	route := &config.Route{AccountHeaders: []string{"X-Account"}}
+	keyed := func(e *Endpoint) *job.Job {
+		j := &job.Job{Route: "hooks"}
+		j.Key, j.Header = "k", job.Header("X-Account: 1\r\n")
+		e.Address(j)
+		j.Dedup = job.NewDedup(j, route.AccountHeaders, time.Unix(2e9, 0))
+		return j
+	}
+	moved, repeat := keyed(from.put("a", testURL)), keyed(to.put("a", testURL))
+	move, err := PlanMove(t.Context(), from.Store, to.Store)
+	from.must(err)
+	move.Routes = map[string]*config.Route{"hooks": route}
+	if move.Readdress(moved); moved.Dedup != repeat.Dedup || moved.EndpointSerial != repeat.EndpointSerial {
+		t.Errorf("the moved job holds %+v, and a repeat has %+v", moved.Dedup, repeat.Dedup)
+	}
+}

@@ -84,6 +84,16 @@ func (r *Registry) sweep(ctx context.Context, n name) (int, error) {
 	return count.(int), err
 }
 
+// sweepFormat1 ends the jobs that were in flight when a relay that wrote format 1 disabled their
+// endpoint, which it left to wait. It makes no second callback. After an error they end when they are due.
+func (r *Registry) sweepFormat1(ctx context.Context, disabled []name) {
+	for _, n := range disabled {
+		if e := r.Get(n.route, n.id); e != nil && e.Disabled && ctx.Err() == nil {
+			_, _ = r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, r.opts.Routes.Route(n.route), e, job.Selection{Filter: e.jobs()})
+		}
+	}
+}
+
 // endJobs is the one place where the waiting jobs of an endpoint end. Those of a deleted
 // one, for which e may be nil, are cancelled. Those of a disabled one go to the DLQ.
 func (r *Registry) endJobs(ctx context.Context, c store.Catalog, route *routing.Route, e *Endpoint, s job.Selection) (int, error) {
@@ -161,7 +171,7 @@ func (e *Endpoint) jobs() job.Filter {
 
 // owesSweepOf reports whether e still owes the sweep that earlier did.
 func (e *Endpoint) owesSweepOf(earlier *Endpoint) bool {
-	return e != nil && e.unswept && e.Serial == earlier.Serial && e.deleted == earlier.deleted &&
+	return e != nil && e.unswept == earlier.unswept && e.Serial == earlier.Serial && e.deleted == earlier.deleted &&
 		e.outcomes.enabledAt == earlier.outcomes.enabledAt
 }
 
