@@ -185,7 +185,7 @@ func TestEachFilterFindsItsRecordsInMemoryAndOnDisk(t *testing.T) {
 	for range 2 {
 		for f, want := range map[job.Filter]int{
 			{Tenant: "t3"}: 300, {Tenant: "t"}: 0, {Key: "order-1"}: 1, {TraceID: "trace7"}: 2, {Endpoint: "e1", Tenant: "t1"}: 100,
-			{HadFailure: true}: 30, {Text: "receipt-2999-"}: 1, {Text: "ORDER-299"}: 11, {Routes: job.OnlyRoutes(nil)}: 0,
+			{HadFailure: new(true)}: 30, {Text: "receipt-2999-"}: 1, {Text: "ORDER-299"}: 11, {Routes: job.OnlyRoutes(nil)}: 0,
 		} {
 			if got := list(t, l, f, job.Page{Limit: 5}); got.Total != want || len(got.Items) != min(want, 5) {
 				t.Errorf("%+v finds %d and shows %d, want %d", f, got.Total, len(got.Items), want)
