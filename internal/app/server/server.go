@@ -148,6 +148,7 @@ func (s *server) start(storage *storage) {
 	api := admin.New(admin.Options{
 		Routes: s.routes, Store: storage.store, History: storage.history, StatsHistory: storage.stats, Endpoints: storage.endpoints,
 		Acceptor: storage.acceptor, Audit: storage.audit, Guard: s.guard, Metrics: s.Metrics, Logger: s.Logger, Reload: s.reload, Version: s.Version,
+		Unmigrated: storage.unmigrated,
 	})
 
 	serverRouter, adminRouter := s.newRouter(), s.newRouter()

@@ -28,14 +28,15 @@ import (
 // storage is all that relay keeps. With PostgreSQL, the data folder holds only
 // the log of sync calls.
 type storage struct {
-	store     store.Store
-	history   *history.Log
-	stats     *stats.History
-	endpoints *endpoint.Registry
-	audit     *audit.Log
-	acceptor  *intake.Acceptor
-	governor  *governor.Governor
-	closers   []func() error // of the parts, in the order opened; each may use those before it
+	store      store.Store
+	history    *history.Log
+	stats      *stats.History
+	endpoints  *endpoint.Registry
+	audit      *audit.Log
+	acceptor   *intake.Acceptor
+	governor   *governor.Governor
+	unmigrated bool           // the folder has jobs or endpoints from before a switch to PostgreSQL
+	closers    []func() error // of the parts, in the order opened; each may use those before it
 }
 
 func openStorage(ctx context.Context, routes *routing.Table, guard *auth.Guard, set *metrics.Set, log *slog.Logger) (_ *storage, err error) {
@@ -47,7 +48,7 @@ func openStorage(ctx context.Context, routes *routing.Table, guard *auth.Guard, 
 		}
 	}()
 	if cfg.PostgresURL != "" {
-		warnOfStrandedJobs(cfg.Dir, log)
+		s.unmigrated = warnOfStrandedJobs(cfg.Dir, log)
 	}
 	folder, err := datadir.Open(cfg.Dir)
 	if err != nil {
@@ -109,11 +110,13 @@ func (s *storage) atClose(closePart func()) {
 
 // warnOfStrandedJobs points out jobs from before a switch to PostgreSQL. A folder
 // that cannot be read is either new, or about to be refused with the cause.
-func warnOfStrandedJobs(dir string, log *slog.Logger) {
-	if report, err := local.Verify(dir); err == nil && report.Waiting+report.Dead > 0 {
+func warnOfStrandedJobs(dir string, log *slog.Logger) (found bool) {
+	report, err := local.Verify(dir)
+	if err == nil && report.Waiting+report.Dead > 0 {
 		log.Warn("the data folder holds jobs that PostgreSQL does not know; stop relay and run `relay migrate`",
 			"waiting", report.Waiting, "dead", report.Dead)
 	}
+	return report.Waiting+report.Dead+report.Kept+report.Rows[store.EndpointsTable] > 0
 }
 
 func (s *storage) close() (err error) {
