@@ -204,3 +204,10 @@ func (r *Route) Origin() string {
 func (c *Config) Quota(r *Route) job.Quota {
 	return job.Quota{TotalBytes: c.Storage.MaxBytes, RouteBytes: r.MaxBytes, TenantBytes: r.PerTenant.MaxBytes, DedupKeys: c.Storage.MaxDedupKeys, Access: c}
 }
+
+// IsOpenToAll reports whether every API key may use the route, so that its name is
+// no secret from any caller.
+func (c *Config) IsOpenToAll(route string) bool {
+	allows := func(routes []string) bool { return routes == nil || slices.Contains(routes, route) }
+	return !slices.ContainsFunc(c.APIKeys, func(k APIKey) bool { return !allows(k.Routes) || !allows(k.AdminRoutes) })
+}

@@ -23,11 +23,10 @@ func (a *Acceptor) callbackOnEntry(j *job.Job) *job.Job {
 	if j.DeadAt.IsZero() {
 		return nil
 	}
-	route := a.Routes.Route(j.Route)
-	if route == nil {
-		return nil
+	if route := a.Routes.Route(j.Route); route != nil {
+		return route.Callback(j, job.Dead)
 	}
-	return route.Callback(j, job.Dead)
+	return nil
 }
 
 // Settle is store.Queue's Settle, with the callback that the outcome calls for. It counts a job that ends.

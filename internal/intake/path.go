@@ -2,6 +2,8 @@ package intake
 
 import (
 	"fmt"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,6 +14,8 @@ import (
 )
 
 var jobMethods = []string{fasthttp.MethodPost, fasthttp.MethodPut, fasthttp.MethodPatch, fasthttp.MethodDelete}
+
+var notASCII = regexp.MustCompile(`[^[:ascii:]]+`)
 
 // IsJobMethod reports whether a job may have this method.
 func IsJobMethod(method string) bool { return slices.Contains(jobMethods, method) }
@@ -39,15 +43,7 @@ func (d *Draft) setUnparsedTarget(method, path string) error {
 		return invalidPath("the path holds a space or a control character; percent-encode it, a space as %20")
 	}
 	if strings.ContainsFunc(path, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		var encoded []byte
-		for _, b := range []byte(path) {
-			if b < utf8.RuneSelf {
-				encoded = append(encoded, b)
-			} else {
-				encoded = fmt.Appendf(encoded, "%%%02X", b)
-			}
-		}
-		path = string(encoded)
+		path = notASCII.ReplaceAllStringFunc(path, url.PathEscape)
 	}
 	if len(path) > httpd.MaxHeaderBytes {
 		return invalidPath(fmt.Sprintf("the path is longer than %d KiB; move data into the body", httpd.MaxHeaderBytes>>10))

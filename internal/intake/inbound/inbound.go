@@ -41,7 +41,7 @@ type Options struct {
 // Inbound takes vendors' webhooks.
 type Inbound struct {
 	opts       Options
-	hashing    chan struct{} // a place for each large body that is being verified
+	hashing    chan struct{} // holds a token for each large body that is being verified
 	rejections *rate.Limiter
 	logs       sync.Map  // from a rejection to its *rate.Sometimes
 	requests   sync.Pool // of *request

@@ -76,25 +76,21 @@ func (w *waiters) list() map[string][]chan struct{} {
 
 // watchJobs asks only while someone waits, and takes at most a fifth of one connection's time.
 func (s *Store) watchJobs() {
-	for {
-		var again <-chan time.Time
-		if of := s.waiters.list(); len(of) > 0 {
-			began := time.Now()
-			ended, _ := collect(s.life, s, s.work, "await jobs", pgx.RowTo[string], `SELECT id FROM unnest($1::text[]) w (id)
-				WHERE ((SELECT status FROM jobs WHERE id = w.id) IN ('queued', 'retrying', 'delivering')) IS NOT TRUE`, slices.Collect(maps.Keys(of)))
-			for _, id := range ended {
-				for _, c := range of[id] {
-					signal(c)
-				}
+	var next <-chan time.Time
+	for s.wait(s.waiters.changed, next) {
+		of, began := s.waiters.list(), time.Now()
+		if len(of) == 0 {
+			next = nil
+			continue
+		}
+		ended, _ := collect(s.life, s, s.work, "await jobs", pgx.RowTo[string], `SELECT id FROM unnest($1::text[]) w (id)
+			WHERE ((SELECT status FROM jobs WHERE id = w.id) IN ('queued', 'retrying', 'delivering')) IS NOT TRUE`, slices.Collect(maps.Keys(of)))
+		for _, id := range ended {
+			for _, c := range of[id] {
+				signal(c)
 			}
-			s.sleep(min(4*time.Since(began), time.Second))
-			again = time.After(awaitEvery)
 		}
-		select {
-		case <-again:
-		case <-s.waiters.changed:
-		case <-s.life.Done():
-			return
-		}
+		s.sleep(min(4*time.Since(began), time.Second))
+		next = time.After(awaitEvery)
 	}
 }

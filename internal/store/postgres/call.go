@@ -16,14 +16,9 @@ import (
 
 var errClosed = fmt.Errorf("%w: relay is shutting down", job.ErrUnavailable)
 
-// call runs fn, which uses the work pool, within the timeout.
-func (s *Store) call(ctx context.Context, what string, fn func(context.Context) error) error {
-	return s.callWithin(ctx, s.opts.Timeout, what, fn)
-}
-
-// callWithin is the way to the database: it refuses at once during an outage,
+// call is the way to the database: it refuses at once during an outage,
 // bounds the wait, and returns an error that is fit for a caller.
-func (s *Store) callWithin(ctx context.Context, timeout time.Duration, what string, fn func(context.Context) error) error {
+func (s *Store) call(ctx context.Context, timeout time.Duration, what string, fn func(context.Context) error) error {
 	if s.life.Err() != nil {
 		return errClosed
 	}
@@ -63,15 +58,12 @@ func unavailable(err error) error {
 
 // exec runs a statement on the work pool.
 func (s *Store) exec(ctx context.Context, what, sql string, args ...any) error {
-	return s.call(ctx, what, func(ctx context.Context) error {
-		_, err := s.work.Exec(ctx, sql, args...)
-		return err
-	})
+	return s.each(ctx, s.work, what, func(pgx.CollectableRow) error { return nil }, sql, args...)
 }
 
 // count runs a statement on the work pool, and returns the number that it does.
 func (s *Store) count(ctx context.Context, what, sql string, args ...any) (n int, err error) {
-	err = s.call(ctx, what, func(ctx context.Context) error { return s.work.QueryRow(ctx, sql, args...).Scan(&n) })
+	err = s.each(ctx, s.work, what, func(r pgx.CollectableRow) error { return r.Scan(&n) }, sql, args...)
 	return n, err
 }
 
@@ -81,7 +73,7 @@ func (s *Store) each(ctx context.Context, pool *pgxpool.Pool, what string, read 
 	if pool == s.browse {
 		timeout = browseTimeout
 	}
-	return s.callWithin(ctx, timeout, what, func(ctx context.Context) error {
+	return s.call(ctx, timeout, what, func(ctx context.Context) error {
 		rows, _ := pool.Query(ctx, sql, args...)
 		defer rows.Close()
 		for rows.Next() {

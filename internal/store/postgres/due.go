@@ -217,24 +217,17 @@ func (d *dueSet) untilTimer() time.Duration {
 
 // followTimers searches when a delay or a backoff ends, so that no job waits for the poll.
 func (s *Store) followTimers() {
-	for {
-		if wait := s.due.untilTimer(); wait > 0 {
-			select {
-			case <-time.After(wait):
-			case <-s.due.timerChanged:
-			case <-s.life.Done():
-				return
-			}
+	for s.life.Err() == nil {
+		if left := s.due.untilTimer(); left > 0 {
+			s.wait(s.due.timerChanged, time.After(left))
 			continue
 		}
 		var batch pgx.Batch
 		found := s.due.queueSearch(&batch, 2*timerEvery)
-		if s.call(s.life, "find due jobs", func(ctx context.Context) error { return s.work.SendBatch(ctx, &batch).Close() }) == nil {
+		if s.call(s.life, s.opts.Timeout, "find due jobs", func(ctx context.Context) error { return s.work.SendBatch(ctx, &batch).Close() }) == nil {
 			s.due.take(found)
 		}
-		if !s.sleep(timerEvery) {
-			return
-		}
+		s.sleep(timerEvery)
 	}
 }
 
@@ -254,7 +247,7 @@ const rescanQuery = `
 // rescan names every partition that has a due job: at the start, when asked to, and
 // now and then. It takes at most a fifth of one connection's time.
 func (s *Store) rescan() {
-	for {
+	for s.life.Err() == nil {
 		began, next := time.Now(), rescanEvery
 		partitions, err := collect(s.life, s, s.work, "find due partitions",
 			func(r pgx.CollectableRow) (job.Partition, error) { return scanPartition(r) }, rescanQuery)
@@ -262,15 +255,8 @@ func (s *Store) rescan() {
 		if err != nil {
 			next = pollEvery
 		}
-		if !s.sleep(min(4*time.Since(began), 5*time.Second)) {
-			return
-		}
-		select {
-		case <-time.After(next):
-		case <-s.due.rescanWanted:
-		case <-s.life.Done():
-			return
-		}
+		s.sleep(min(4*time.Since(began), 5*time.Second))
+		s.wait(s.due.rescanWanted, time.After(next))
 	}
 }
 

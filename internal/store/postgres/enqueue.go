@@ -42,11 +42,14 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 	if len(jobs) == 0 {
 		return nil, nil
 	}
-	enqueue := s.enqueueWithOthers
+	var sub *submission
+	var err error
 	if job.IsLargeFanOut(jobs) {
-		enqueue = s.enqueueFanOut
+		sub, err = s.enqueueFanOut(ctx, jobs, quota)
+	} else {
+		sub = s.newSubmission(jobs, quota, job.ID{})
+		err = s.intake.do(ctx, sub, sub.bytes)
 	}
-	sub, err := enqueue(ctx, jobs, quota)
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +62,6 @@ func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (
 		}
 	}
 	return nil, sub.refusal
-}
-
-func (s *Store) enqueueWithOthers(ctx context.Context, jobs []*job.Job, quota job.Quota) (*submission, error) {
-	sub := s.newSubmission(jobs, quota, job.ID{})
-	return sub, s.intake.do(ctx, sub, sub.bytes)
 }
 
 func (s *Store) enqueueAll(batch []*submission) error {

@@ -27,7 +27,7 @@ const (
 // notify tells the other relays after the commits and not within them, because
 // NOTIFY holds one lock for the whole server until its transaction is on disk.
 func (s *Store) notify() {
-	for s.sleep(notifyEvery) && s.receive(s.due.untoldChanged) {
+	for s.sleep(notifyEvery) && s.wait(s.due.untoldChanged, nil) {
 		untold := s.due.drain(&s.due.untold)
 		payloads := make([]string, min(len(untold), maxNotified))
 		for i, p := range untold[:len(payloads)] {

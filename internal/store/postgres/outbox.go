@@ -38,7 +38,7 @@ const (
 func (s *Store) StartOutbox(acceptor Acceptor) {
 	s.running.Go(func() {
 		d := drainer{Store: s, acceptor: acceptor, unknownRoutes: map[string]time.Time{}}
-		for s.receive(s.outboxWanted) {
+		for s.wait(s.outboxWanted, nil) {
 			for d.takeBatch() {
 			}
 		}

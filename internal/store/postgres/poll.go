@@ -18,7 +18,7 @@ const (
 // its leases and looks for work. The renewal is a write even when there are no
 // leases, so the poll also tells when an outage begins and ends.
 func (s *Store) poll() {
-	for ok := true; ok; ok = s.sleep(min(pollEvery, s.opts.Lease/4)) {
+	for s.life.Err() == nil {
 		err := s.pollOrReconnect()
 		switch {
 		case s.life.Err() != nil:
@@ -32,6 +32,7 @@ func (s *Store) poll() {
 			signal(s.due.rescanWanted)
 		}
 		s.due.add(s.cursors.reset()...)
+		s.sleep(min(pollEvery, s.opts.Lease/4))
 	}
 }
 
@@ -97,13 +98,11 @@ func (s *Store) pollOnce() error {
 
 // sweep does this relay's share of the fleet's upkeep, whenever the poll finds some.
 func (s *Store) sweep() {
-	for s.receive(s.sweepWanted) {
+	for s.wait(s.sweepWanted, nil) {
 		for more := true; more; {
 			var routes []string
-			err := s.call(s.life, "sweep", func(ctx context.Context) error {
-				return s.work.QueryRow(ctx, `SELECT * FROM sweep($1)`, s.opts.HistoryEntries).Scan(&routes, &more)
-			})
-			if err != nil {
+			scan := func(r pgx.CollectableRow) error { return r.Scan(&routes, &more) }
+			if s.each(s.life, s.work, "sweep", scan, `SELECT * FROM sweep($1)`, s.opts.HistoryEntries) != nil {
 				break
 			}
 			for _, route := range routes {
@@ -111,8 +110,6 @@ func (s *Store) sweep() {
 				s.due.searchIn(0)
 			}
 		}
-		if !s.sleep(min(sweepEvery, s.opts.Lease/2)) {
-			return
-		}
+		s.sleep(min(sweepEvery, s.opts.Lease/2))
 	}
 }

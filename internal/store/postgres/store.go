@@ -132,13 +132,17 @@ func (s *Store) Close() error {
 }
 
 // sleep reports whether the Store is still open after d.
-func (s *Store) sleep(d time.Duration) bool {
+func (s *Store) sleep(d time.Duration) bool { return s.wait(nil, time.After(d)) }
+
+// wait returns on a signal or a timeout, either of which may be nil, and reports whether the Store is still open.
+func (s *Store) wait(c <-chan struct{}, timeout <-chan time.Time) bool {
 	select {
-	case <-time.After(d):
-		return true
+	case <-c:
+	case <-timeout:
 	case <-s.life.Done():
 		return false
 	}
+	return true
 }
 
 // A signal is a channel that holds one wake-up, however many are sent.
@@ -148,16 +152,6 @@ func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-// receive waits for a signal, and reports whether the Store is still open.
-func (s *Store) receive(c chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	case <-s.life.Done():
-		return false
 	}
 }
 

@@ -73,19 +73,18 @@ const changesQuery = `
 func (s *Store) catchUp(ctx context.Context, watchers map[string]*watcher) error {
 	names, heard := positionsOf(watchers)
 	var fault error
-	var name, key, box []byte
-	var version int64
-	var isNeedless bool
-	err := s.each(ctx, s.work, "read tables", func(row pgx.CollectableRow) (err error) {
-		if err := row.Scan(&name, &key, &version, &box, &isNeedless); err != nil {
+	err := s.each(ctx, s.work, "read tables", func(result pgx.CollectableRow) (err error) {
+		var row tableRow
+		var isNeedless bool
+		if err := result.Scan(&row.Name, &row.Key, &row.Version, &row.Value, &isNeedless); err != nil {
 			return err
 		}
-		r := store.Row{Table: string(name), Key: string(key), Version: uint64(version)}
+		r := store.Row{Table: string(row.Name), Key: string(row.Key), Version: uint64(row.Version)}
 		w := watchers[r.Table]
 		if w == nil {
 			return nil
 		}
-		if r.Value, err = s.unbox(box, r.Table, r.Key); err != nil {
+		if r.Value, err = s.unbox(row.Value, r.Table, r.Key); err != nil {
 			fault = unavailable(fmt.Errorf("read the table %s: %w", r.Table, err))
 			delete(watchers, r.Table)
 			return nil
@@ -93,7 +92,7 @@ func (s *Store) catchUp(ctx context.Context, watchers map[string]*watcher) error
 		if !isNeedless {
 			w.apply(r)
 		}
-		w.heard.Store(version)
+		w.heard.Store(row.Version)
 		return nil
 	}, changesQuery, names, heard)
 	return cmp.Or(err, fault)
@@ -110,7 +109,7 @@ func (s *Store) readChanges([]struct{}) error {
 
 // watchTables refreshes whenever the poll finds a change.
 func (s *Store) watchTables() {
-	for s.receive(s.refreshWanted) {
+	for s.wait(s.refreshWanted, nil) {
 		if err := s.Refresh(s.life); err != nil && s.life.Err() == nil {
 			s.complaints.Do(func() { s.opts.Logger.Warn("cannot read other relays' changes", "error", err) })
 		}
