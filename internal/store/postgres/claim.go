@@ -63,13 +63,18 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 // Read implements store.Queue.
 func (s *Store) Read(ctx context.Context, claimed *job.Job) (*job.Job, error) {
 	held := leaseOf(claimed)
-	found, err := collect(ctx, s, s.work, "read a claimed job", s.rowToJob,
-		wholeJobs+` WHERE id = $1 AND (lease = $2 AND lease_until > now()) IS TRUE`, held.id, held.token)
+	var isWithheld bool
+	found, err := collect(ctx, s, s.work, "read a claimed job",
+		func(r pgx.CollectableRow) (*storedJob, error) { return s.scanJob(r, &isWithheld) },
+		`SELECT job.*, is_held_back(id) OR route IN (SELECT route FROM paused_routes)
+		FROM (`+wholeJobs+` WHERE id = $1 AND (lease = $2 AND lease_until > now()) IS TRUE) job`, held.id, held.token)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
 		return nil, job.ErrLeaseLost
+	case isWithheld && claimed.UnreadBytes > 0:
+		return nil, job.ErrWithheld
 	case found[0].fault != nil:
 		return nil, found[0].fault
 	}

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -37,4 +38,28 @@ func TestJobsAreHeldBackFromAFleetForAsLongAsTheirRelayLives(t *testing.T) {
 	if j := claimOne(t, other); j.ID != held.ID || j.AttemptCount != 0 {
 		t.Errorf("claimed %+v", j)
 	}
+}
+
+func TestAJobLeftUnreadIsWithheldWhilePausedOrHeldBack(t *testing.T) {
+	t.Parallel()
+	s := open(t, options(t))
+	id := enqueue(t, s, newJob("")).ID
+	claims, err := s.Claim(t.Context(), []store.Want{{Partition: mail, N: 1, MaxBytes: 1}})
+	must(t, err)
+	wantRead := func(when string, j *job.Job, want error) {
+		t.Helper()
+		if _, err := s.Read(t.Context(), j); !errors.Is(err, want) {
+			t.Errorf("%s Read = %v, want %v", when, err, want)
+		}
+	}
+	unread := claims[0].Jobs[0]
+	must(t, s.SetPaused(t.Context(), "mail", true))
+	wantRead("while paused", unread, job.ErrWithheld)
+	wantRead("for a second time while paused", &job.Job{ID: id, Lease: unread.Lease}, nil)
+	must(t, s.SetPaused(t.Context(), "mail", false))
+	release, err := s.HoldBack(t.Context(), []store.Entry{{ID: id}})
+	must(t, err)
+	wantRead("while held back", unread, job.ErrWithheld)
+	release()
+	wantRead("afterwards", unread, nil)
 }
