@@ -60,7 +60,7 @@ func describeReplay(s job.Selection, edit job.Edit) object {
 
 func (a *Admin) listAudit(ctx context.Context, c *fasthttp.RequestCtx) error {
 	wanted := job.Page{Limit: defaultPageSize}
-	if err := readQuery(c, nil, pageOptions(&wanted)); err != nil {
+	if err := readQuery(c, pageOptions(&wanted)); err != nil {
 		return err
 	}
 	page, err := a.opts.Audit.List(ctx, wanted)

@@ -2,9 +2,13 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -14,13 +18,17 @@ import (
 // bodyAllowance is room in a call's body for 30,000 ids, or an edit's headers.
 const bodyAllowance = 1 << 20
 
-// readFields hands each field of the JSON object in the body to set. An empty
-// body has no fields.
+// fields are those of a body that a call knows, each with what reads its value.
+type fields map[string]fieldReader
+
+type fieldReader func(name string, value json.RawMessage) error
+
+// readFields reads the JSON object in the body. An empty body has no fields.
 //
 // These calls change jobs in bulk, so what a lenient decoder would pass over is
 // an error: a null, a repeated field, a name in another case, a second object,
 // or a filter put in the URL. Each would select more than the caller meant.
-func readFields(c *fasthttp.RequestCtx, limit int64, set func(name string, value json.RawMessage) error) error {
+func readFields(c *fasthttp.RequestCtx, limit int64, known fields) error {
 	if len(c.URI().QueryString()) > 0 {
 		return invalid("this call takes no query; put its filters and options in a JSON body")
 	}
@@ -39,15 +47,17 @@ func readFields(c *fasthttp.RequestCtx, limit int64, set func(name string, value
 			return invalid("%.40q is given twice", name)
 		case string(value) == "null":
 			return invalid("%.40q is null; give it a value or leave it out", name)
+		case known[name] == nil:
+			return unknownName(name, known)
 		}
 		seen[name] = true
-		return set(name, value)
+		return known[name](name, value)
 	})
 }
 
 // eachField visits the fields of a JSON object in order, repeated ones too. what
 // names the object to the caller.
-func eachField(what string, text []byte, visit func(name string, value json.RawMessage) error) error {
+func eachField(what string, text []byte, visit fieldReader) error {
 	d := json.NewDecoder(bytes.NewReader(text))
 	if open, err := d.Token(); err != nil || open != json.Delim('{') {
 		return invalid("%s must be a JSON object", what)
@@ -72,10 +82,21 @@ func eachField(what string, text []byte, visit func(name string, value json.RawM
 	return nil
 }
 
-// decodeField reads a field's value into v; want describes v to the caller.
-func decodeField(name string, value json.RawMessage, v any, want string) error {
-	if json.Unmarshal(value, v) != nil {
-		return invalid("%.40q must be %s", name, want)
+// into reads a field's value into v; want describes v to the caller.
+func into[T any](v *T, want string) fieldReader {
+	return intoIf(v, want, func(T) bool { return true })
+}
+
+// intoIf is into for a type of which only some values are valid.
+func intoIf[T any](v *T, want string, isValid func(T) bool) fieldReader {
+	return func(name string, value json.RawMessage) error {
+		if json.Unmarshal(value, v) != nil || !isValid(*v) {
+			return invalid("%.40s must be %s", name, want)
+		}
+		return nil
 	}
-	return nil
+}
+
+func unknownName[T any](name string, known map[string]T) error {
+	return invalid("%.40q is not known here; this call takes %s", name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(known)), ", "), "none"))
 }

@@ -24,64 +24,39 @@ type bulk struct {
 	includeExpired bool
 }
 
-// set reads a field that every bulk action takes. Whatever the Store would take for
+// fields returns those that every bulk action takes. Whatever the Store would take for
 // "no bound" is refused: it is usually a script's unset variable.
-func (b *bulk) set(name string, value json.RawMessage) error {
-	switch name {
-	case "all":
-		return decodeField(name, value, &b.all, "true or false")
-	case "dry_run":
-		return decodeField(name, value, &b.dryRun, "true or false")
-	case "limit":
-		if json.Unmarshal(value, &b.Limit) != nil || b.Limit < 1 {
-			return invalid("limit must be a whole number from 1; for no limit, leave it out")
-		}
-		return nil
-	case "ids":
-		if json.Unmarshal(value, &b.IDs) != nil || len(b.IDs) == 0 || slices.Contains(b.IDs, job.ID{}) { // a null leaves the zero id
-			return invalid("ids must be a list of one or more ids, each a ULID of 26 letters and digits")
-		}
-		return nil
+func (b *bulk) fields() fields {
+	known := fields{
+		"all":     into(&b.all, "true or false"),
+		"dry_run": into(&b.dryRun, "true or false"),
+		"limit":   intoIf(&b.Limit, "a whole number from 1; for no limit, leave it out", func(n int) bool { return n >= 1 }),
+		"ids": intoIf(&b.IDs, "a list of one or more ids, each a ULID of 26 letters and digits", func(ids []job.ID) bool {
+			return len(ids) > 0 && !slices.Contains(ids, job.ID{}) // a null leaves the zero id
+		}),
 	}
-	d := job.FilterNamed(name)
-	if d == nil {
-		return invalid("%.40q is not known here; the fields are %s, ids, limit, dry_run and all, and for a replay rate_per_second, headers and include_expired",
-			name, filterNames())
+	for _, d := range job.Filters {
+		known[d.Name] = b.setFilter
 	}
-	text, err := filterText(d, value)
-	if err != nil {
-		return err
-	}
-	return setFilter(&b.Filter, name, text)
+	return known
 }
 
-// filterText returns a filter's value in JSON as a query would give it.
-func filterText(d *job.FilterDef, value json.RawMessage) (text string, _ error) {
+func (b *bulk) setFilter(name string, value json.RawMessage) error {
+	d, text := job.FilterNamed(name), string(value)
+	read := intoIf(&text, "a string that is not empty; for no filter, leave it out", func(s string) bool { return s != "" })
 	switch d.Kind {
 	case job.BoolFilter:
-		return string(value), decodeField(d.Name, value, new(bool), "true or false")
+		read = into(new(bool), "true or false")
 	case job.CodeFilter:
-		return string(value), decodeField(d.Name, value, new(int), "a number without quotes, such as 503, or 0 for no response")
+		read = into(new(int), "a number without quotes, such as 503, or 0 for no response")
 	}
-	if json.Unmarshal(value, &text) != nil || text == "" {
-		return "", invalid("%s must be a string that is not empty; for no filter, leave it out", d.Name)
+	if err := read(name, value); err != nil {
+		return err
 	}
-	return text, nil
-}
-
-func (b *bulk) setForReplay(name string, value json.RawMessage) error {
-	switch name {
-	case "headers":
-		return decodeHeaders(value, &b.replay.Edit)
-	case "include_expired":
-		return decodeField(name, value, &b.includeExpired, "true or false")
-	case "rate_per_second":
-		if json.Unmarshal(value, &b.replay.RatePerSecond) != nil || b.replay.RatePerSecond <= 0 {
-			return invalid("rate_per_second must be a number above 0; to replay all at once, leave it out")
-		}
-		return nil
+	if err := d.Set(&b.Filter, text); err != nil {
+		return invalid("%v", err)
 	}
-	return b.set(name, value)
+	return nil
 }
 
 // isNarrowed reports whether anything tells some jobs from others. Neither
@@ -92,7 +67,7 @@ func (b *bulk) isNarrowed() bool { return b.IDs != nil || b.Filter != job.Filter
 type bulkAction struct {
 	name, status string // in the audit, and in the reply
 	deletes      string // what it would delete with no filter, for which it wants "all"
-	set          func(b *bulk, name string, value json.RawMessage) error
+	fields       func(*bulk) fields
 	check        func(context.Context, *bulk) error
 	count, run   bulkStep
 }
@@ -104,7 +79,7 @@ type bulkStep func(context.Context, *bulk) (*api.BulkResult, error)
 func (a *Admin) serveBulk(action bulkAction) handler {
 	return budgeted(func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		b := &bulk{call: c}
-		if err := readFields(c, bodyAllowance, func(name string, value json.RawMessage) error { return action.set(b, name, value) }); err != nil {
+		if err := readFields(c, bodyAllowance, action.fields(b)); err != nil {
 			return err
 		}
 		if action.deletes != "" && !b.all && !b.isNarrowed() {

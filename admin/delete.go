@@ -12,14 +12,14 @@ import (
 
 func (a *Admin) discardAction() bulkAction {
 	return bulkAction{
-		name: "discard", status: "discarded", deletes: "dead job", set: (*bulk).set, check: a.checkDead,
+		name: "discard", status: "discarded", deletes: "dead job", fields: (*bulk).fields, check: a.checkDead,
 		count: a.counting(job.Dead), run: a.dropping(dlq.Discard),
 	}
 }
 
 func (a *Admin) cancelAction() bulkAction {
 	return bulkAction{
-		name: "cancel", status: "cancelled", deletes: "waiting job", set: (*bulk).set, check: a.checkWaiting,
+		name: "cancel", status: "cancelled", deletes: "waiting job", fields: (*bulk).fields, check: a.checkWaiting,
 		count: a.counting(job.WaitingStatuses()...), run: a.dropping(dlq.Cancel),
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 func (a *Admin) listDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 	page := job.Page{Limit: defaultPageSize}
-	filter, err := parseDeadQuery(c, pageOptions(&page))
+	filter, err := readDeadFilter(c, pageOptions(&page))
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (a *Admin) listDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 }
 
 func (a *Admin) summarizeDead(ctx context.Context, c *fasthttp.RequestCtx) error {
-	filter, err := parseDeadQuery(c, nil)
+	filter, err := readDeadFilter(c, nil)
 	if err != nil {
 		return err
 	}

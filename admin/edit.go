@@ -11,6 +11,10 @@ import (
 	"relay/internal/job"
 )
 
+func intoHeaders(edit *job.Edit) fieldReader {
+	return func(_ string, value json.RawMessage) error { return decodeHeaders(value, edit) }
+}
+
 // decodeHeaders reads the headers of an edit. A value is a string or a list of them.
 func decodeHeaders(value json.RawMessage, edit *job.Edit) error {
 	const maxHeaderBytes = 32 << 10 // as at intake

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -89,7 +90,7 @@ func (a *Admin) listEndpoints(ctx context.Context, c *fasthttp.RequestCtx, route
 			return nil
 		}
 	}
-	err := readQuery(c, nil, options{
+	err := readQuery(c, options{
 		"q": text(&q.Text), "cursor": text(&q.Cursor), "limit": limitOption(&q.Limit, maxPageSize),
 		"tenant": func(value string) error {
 			q.Tenant = &value
@@ -139,34 +140,30 @@ func (a *Admin) getEndpointSecret(ctx context.Context, c *fasthttp.RequestCtx, r
 
 func (a *Admin) putEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
 	var s endpoint.Spec
-	err := readFields(c, maxEndpointBytes, func(name string, value json.RawMessage) error {
-		switch name {
-		case "url":
-			return decodeField(name, value, &s.URL, "a string")
-		case "tenant":
-			return decodeField(name, value, &s.Tenant, "a string")
-		case "events":
-			return decodeField(name, value, &s.Events, `an array of strings, such as ["invoice.*"]`)
-		case "headers":
-			s.Headers = map[string]string{}
-			return eachField(name, value, func(header string, value json.RawMessage) error {
-				if _, repeated := s.Headers[header]; repeated {
-					return invalid("headers: %.80q is given twice", header)
-				}
-				if string(value) == "null" {
-					return invalid("headers: %.80q is null; give it a value or leave it out", header)
-				}
-				var text string
-				err := decodeField(header, value, &text, "a string")
-				s.Headers[header] = text
-				return err
-			})
-		case "secret":
-			return decodeField(name, value, &s.Secret, "a string")
-		case "rate_per_second":
-			return decodeField(name, value, &s.RatePerSecond, "a number")
+	readHeader := func(name string, value json.RawMessage) error {
+		var text *string
+		if _, repeated := s.Headers[name]; repeated {
+			return invalid("headers: %.80q is given twice", name)
 		}
-		return invalid("%.40q is not known here; an endpoint has url, tenant, events, headers, secret and rate_per_second", name)
+		if json.Unmarshal(value, &text) != nil {
+			return invalid("headers: %.80q must be a string", name)
+		}
+		if text == nil {
+			return invalid("headers: %.80q is null; give it a value or leave it out", name)
+		}
+		s.Headers[name] = *text
+		return nil
+	}
+	err := readFields(c, maxEndpointBytes, fields{
+		"url":             into(&s.URL, "a string"),
+		"tenant":          into(&s.Tenant, "a string"),
+		"events":          into(&s.Events, `an array of strings, such as ["invoice.*"]`),
+		"secret":          into(&s.Secret, "a string"),
+		"rate_per_second": into(&s.RatePerSecond, "a number"),
+		"headers": func(name string, value json.RawMessage) error {
+			s.Headers = map[string]string{}
+			return eachField(name, value, readHeader)
+		},
 	})
 	if err != nil {
 		return err
@@ -184,17 +181,10 @@ func (a *Admin) putEndpoint(ctx context.Context, c *fasthttp.RequestCtx, route, 
 
 func (a *Admin) rotateEndpointSecret(ctx context.Context, c *fasthttp.RequestCtx, route, id string) error {
 	secret, overlapMs := "", defaultOverlap.Milliseconds()
-	err := readFields(c, maxEndpointBytes, func(name string, value json.RawMessage) error {
-		switch name {
-		case "secret":
-			return decodeField(name, value, &secret, "a string")
-		case "overlap_ms":
-			if json.Unmarshal(value, &overlapMs) != nil || overlapMs < 0 || overlapMs > job.MaxDelay.Milliseconds() {
-				return invalid("overlap_ms must be a whole number from 0 to %d, which is a year", job.MaxDelay.Milliseconds())
-			}
-			return nil
-		}
-		return invalid("%.40q is not known here; this call takes overlap_ms and secret", name)
+	year := job.MaxDelay.Milliseconds()
+	err := readFields(c, maxEndpointBytes, fields{
+		"secret":     into(&secret, "a string"),
+		"overlap_ms": intoIf(&overlapMs, fmt.Sprintf("a whole number from 0 to %d, which is a year", year), func(ms int64) bool { return ms >= 0 && ms <= year }),
 	})
 	if err == nil {
 		secret, err = a.opts.Endpoints.Rotate(ctx, route, id, secret, time.Duration(overlapMs)*time.Millisecond)

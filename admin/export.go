@@ -16,7 +16,7 @@ import (
 // exportDead streams dead jobs, so that it has one batch in memory at a time.
 func (a *Admin) exportDead(ctx context.Context, c *fasthttp.RequestCtx) error {
 	var limit int
-	filter, err := parseDeadQuery(c, options{"limit": limitOption(&limit, math.MaxInt32)})
+	filter, err := readDeadFilter(c, options{"limit": limitOption(&limit, math.MaxInt32)})
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -16,26 +15,6 @@ const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
 )
-
-func filterNames() string {
-	var names []string
-	for _, d := range job.Filters {
-		names = append(names, d.Name)
-	}
-	return strings.Join(names, ", ")
-}
-
-// setFilter applies one filter, from a query or from the body of a bulk call.
-func setFilter(f *job.Filter, name, value string) error {
-	d := job.FilterNamed(name)
-	if d == nil {
-		return invalid("%.40q is not known here; the filters are %s", name, filterNames())
-	}
-	if err := d.Set(f, value); err != nil {
-		return invalid("%v", err)
-	}
-	return nil
-}
 
 // options are the parameters of a URL that a call knows, each with what reads its value.
 type options map[string]func(value string) error
@@ -62,17 +41,22 @@ func limitOption(limit *int, most int) func(string) error {
 	}
 }
 
-// filterOption is for a call that takes only some of the filters.
-func filterOption(f *job.Filter, name string) func(string) error {
-	return func(value string) error { return setFilter(f, name, value) }
+// filterOptions returns the options that set f: the filters named, or else all.
+func filterOptions(f *job.Filter, names ...string) options {
+	known := options{}
+	for _, d := range job.Filters {
+		if names == nil || slices.Contains(names, d.Name) {
+			known[d.Name] = func(value string) error { return d.Set(f, value) }
+		}
+	}
+	return known
 }
 
-// readQuery reads a URL's parameters: the known ones, and into f the filters, unless
-// f is nil. It confines f to the caller's routes.
+// readQuery reads a URL's parameters.
 //
 // An empty value is no value, as a form's blank field is. But an empty tenant is a value: an app
 // that lists the requests of a customer whose name it lacks must not be given everyone's.
-func readQuery(c *fasthttp.RequestCtx, f *job.Filter, known options) (err error) {
+func readQuery(c *fasthttp.RequestCtx, known options) error {
 	seen := map[string]bool{}
 	for rawName, rawValue := range c.QueryArgs().All() {
 		name, value := string(rawName), string(rawValue)
@@ -80,23 +64,25 @@ func readQuery(c *fasthttp.RequestCtx, f *job.Filter, known options) (err error)
 		case value == "" && (d == nil || !d.TakesEmpty):
 			continue
 		case seen[name]:
-			err = invalid("%.40q is given twice; it takes one value", name)
-		case known[name] != nil:
-			err = known[name](value)
-		case f != nil:
-			err = setFilter(f, name, value)
-		default:
-			err = invalid("%.40q is not known here; this call takes %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			return invalid("%.40q is given twice; it takes one value", name)
+		case known[name] == nil:
+			return unknownName(name, known)
 		}
-		if err != nil {
-			return err
+		if err := known[name](value); err != nil {
+			return invalid("%v", err)
 		}
 		seen[name] = true
 	}
-	if f != nil {
-		confine(f, callerOf(c))
-	}
 	return nil
+}
+
+// readFilter is readQuery for a call that takes every filter besides its own options.
+func readFilter(c *fasthttp.RequestCtx, own options) (f job.Filter, err error) {
+	known := filterOptions(&f)
+	maps.Copy(known, own)
+	err = readQuery(c, known)
+	confine(&f, callerOf(c))
+	return f, err
 }
 
 // confine keeps a filter that has been read to what the caller may see.
@@ -107,9 +93,9 @@ func confine(f *job.Filter, caller *auth.Caller) {
 	}
 }
 
-// parseDeadQuery reads the query of a call on the DLQ.
-func parseDeadQuery(c *fasthttp.RequestCtx, known options) (f job.Filter, err error) {
-	if err = readQuery(c, &f, known); err == nil {
+// readDeadFilter is readFilter for a call on the DLQ.
+func readDeadFilter(c *fasthttp.RequestCtx, own options) (f job.Filter, err error) {
+	if f, err = readFilter(c, own); err == nil {
 		err = narrowToDead(&f)
 	}
 	return f, err

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -17,29 +16,16 @@ import (
 type replayCall struct {
 	job.Edit
 	resend   bool
-	ifDeadAt time.Time // the dead_at of the record that the operator was looking at
+	ifDeadAt *time.Time // the dead_at of the record that the operator was looking at
 }
 
-func (r *replayCall) set(name string, value json.RawMessage) error {
-	switch name {
-	case "body":
-		return decodeField(name, value, &r.Body, "a string")
-	case "headers":
-		return decodeHeaders(value, &r.Edit)
-	case "resend":
-		return decodeField(name, value, &r.resend, "true or false")
-	case "if_dead_at":
-		var text string
-		err := decodeField(name, value, &text, "the dead_at of the job's record")
-		if err != nil {
-			return err
-		}
-		if r.ifDeadAt, err = job.ParseTime(text); err != nil {
-			return invalid("%s %.40q %v", name, text, err)
-		}
-		return nil
+func (r *replayCall) fields() fields {
+	return fields{
+		"body":       into(&r.Body, "a string"),
+		"headers":    intoHeaders(&r.Edit),
+		"resend":     into(&r.resend, "true or false"),
+		"if_dead_at": into(&r.ifDeadAt, "the dead_at of the job's record, an RFC 3339 time"),
 	}
-	return invalid("%.40q is not known here; a replay takes body, headers, resend and if_dead_at", name)
 }
 
 func (a *Admin) replayRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
@@ -50,14 +36,14 @@ func (a *Admin) replayRequest(ctx context.Context, c *fasthttp.RequestCtx) error
 	var call replayCall
 	maxBody := a.opts.Routes.Config().Server.MaxBodyBytes
 	// In a JSON string, each quote and line break of the body takes two bytes.
-	if err := readFields(c, 2*maxBody+bodyAllowance, call.set); err != nil {
+	if err := readFields(c, 2*maxBody+bodyAllowance, call.fields()); err != nil {
 		return err
 	}
 	switch {
 	case call.Body != nil && int64(len(*call.Body)) > maxBody:
 		return refuse(fasthttp.StatusRequestEntityTooLarge, "body_too_large",
 			"the edited body has %d bytes and server.max_body_bytes is %d", len(*call.Body), maxBody)
-	case call.resend && !call.ifDeadAt.IsZero():
+	case call.resend && call.ifDeadAt != nil:
 		return invalid("if_dead_at is for a dead job and resend for a delivered one; give only one of them")
 	case call.resend:
 		return a.resend(ctx, c, id, call.Edit)
@@ -75,7 +61,7 @@ func (a *Admin) replayOne(ctx context.Context, c *fasthttp.RequestCtx, id job.ID
 	var route string
 	allow := func(j *job.Job) bool {
 		route = j.Route
-		if !call.ifDeadAt.IsZero() && call.ifDeadAt.UnixMilli() != j.DeadAt.UnixMilli() {
+		if call.ifDeadAt != nil && call.ifDeadAt.UnixMilli() != j.DeadAt.UnixMilli() {
 			refusal = refuse(fasthttp.StatusConflict, "changed",
 				"job %s has been replayed and has died again since that dead_at, and may have been edited; look at it again", id)
 		} else {

@@ -18,7 +18,15 @@ func (a *Admin) replayAction() bulkAction {
 		}
 		return a.opts.Endpoints.Refresh(ctx)
 	}
-	return bulkAction{name: "replay", status: "requeued", set: (*bulk).setForReplay, check: check, count: a.previewReplay, run: a.replayDead}
+	return bulkAction{name: "replay", status: "requeued", fields: replayFields, check: check, count: a.previewReplay, run: a.replayDead}
+}
+
+func replayFields(b *bulk) fields {
+	known := b.fields()
+	known["headers"] = intoHeaders(&b.replay.Edit)
+	known["include_expired"] = into(&b.includeExpired, "true or false")
+	known["rate_per_second"] = intoIf(&b.replay.RatePerSecond, "a number above 0; to replay all at once, leave it out", func(n float64) bool { return n > 0 })
+	return known
 }
 
 func (a *Admin) replayDead(ctx context.Context, b *bulk) (*api.BulkResult, error) {

@@ -21,9 +21,9 @@ func pageOf(l job.Listing) api.Page[job.Record] {
 }
 
 func (a *Admin) listRequests(ctx context.Context, c *fasthttp.RequestCtx) error {
-	var filter job.Filter
 	wanted := job.Page{Limit: defaultPageSize}
-	if err := readQuery(c, &filter, pageOptions(&wanted)); err != nil {
+	filter, err := readFilter(c, pageOptions(&wanted))
+	if err != nil {
 		return err
 	}
 	listing, err := whileCallerWaits(ctx, c, func(ctx context.Context) (job.Listing, error) { return a.requests.List(ctx, filter, wanted) })

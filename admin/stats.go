@@ -26,7 +26,7 @@ func (a *Admin) stats(_ context.Context, c *fasthttp.RequestCtx) error {
 
 func (a *Admin) statsHistory(ctx context.Context, c *fasthttp.RequestCtx) error {
 	var f job.Filter
-	if err := readQuery(c, nil, options{"route": filterOption(&f, "route"), "since": filterOption(&f, "since")}); err != nil {
+	if err := readQuery(c, filterOptions(&f, "route", "since")); err != nil {
 		return err
 	}
 	if err := a.checkRoute(ctx, f.Route); err != nil {

@@ -12,7 +12,7 @@ import (
 
 func (a *Admin) listTenants(ctx context.Context, c *fasthttp.RequestCtx) error {
 	limit := defaultPageSize
-	if err := readQuery(c, nil, options{"limit": limitOption(&limit, maxPageSize)}); err != nil {
+	if err := readQuery(c, options{"limit": limitOption(&limit, maxPageSize)}); err != nil {
 		return err
 	}
 	route, err := a.routeInPath(ctx, c)

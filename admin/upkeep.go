@@ -16,7 +16,7 @@ import (
 
 func (a *Admin) eraseAction() bulkAction {
 	return bulkAction{
-		name: "erase", status: "erased", deletes: "request", set: (*bulk).set, run: a.erase,
+		name: "erase", status: "erased", deletes: "request", fields: (*bulk).fields, run: a.erase,
 		// A route that has left the configuration may still be in the request log.
 		check: func(context.Context, *bulk) error { return nil },
 		count: func(ctx context.Context, b *bulk) (*api.BulkResult, error) {
@@ -45,6 +45,9 @@ func (a *Admin) erase(ctx context.Context, b *bulk) (*api.BulkResult, error) {
 		err = a.scrub(ctx, task)
 	}
 	notCovered := a.notCovered(a.hasEndpoints())
+	if b.Text != "" {
+		notCovered = append(notCovered, "text that is masked, as in a query, or in a format that relay does not read")
+	}
 	if b.Text != "" && b.ResponseRoutes != b.Routes {
 		notCovered = append(notCovered, "kept responses that this key may not read")
 	}
@@ -110,7 +113,7 @@ func (a *Admin) rekey(ctx context.Context, c *fasthttp.RequestCtx) error {
 
 // listUpkeep shows how far the caller's erasures and rekeyings have got.
 func (a *Admin) listUpkeep(_ context.Context, c *fasthttp.RequestCtx) error {
-	if err := readQuery(c, nil, options{}); err != nil {
+	if err := readQuery(c, options{}); err != nil {
 		return err
 	}
 	items := []api.Progress{}

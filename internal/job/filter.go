@@ -95,7 +95,7 @@ var Filters = []*FilterDef{{
 	match:       func(f *Filter, j *Job) bool { return j.summaryMentions(strings.ToLower(f.Q)) },
 }, {
 	Name: "text", Sensitive: true, Lasting: true,
-	Help:        "only those with this `TEXT` anywhere, bodies, masked headers and readable responses included, however it is encoded",
+	Help:        "only those with this `TEXT` anywhere, bodies, masked headers and readable responses included, and behind escapes or compression",
 	filterField: field(TextFilter, asGiven, func(f *Filter) *string { return &f.Text }),
 	match:       func(f *Filter, j *Job) bool { return j.mentions(f.Text) },
 }}

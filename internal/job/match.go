@@ -129,5 +129,8 @@ func (h Header) format() (f phrase.Format) {
 			f.Encoding += string(value) + ","
 		}
 	}
+	if kind := strings.ToLower(f.Type); strings.HasPrefix(kind, "application/gzip") || strings.HasPrefix(kind, "application/x-gzip") {
+		f.Encoding = "gzip," + f.Encoding
+	}
 	return f
 }

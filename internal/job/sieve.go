@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Sieve spares a search for text the decoding of most jobs that cannot match. It looks
@@ -20,22 +22,22 @@ type Sieve struct {
 
 // Signs, in lower case, that text may be hidden from a plain look at stored bytes.
 var (
-	escapeSigns  = []string{"%", `\u`, "&"}                   // anywhere
-	packingSigns = []string{"content-encoding", "multipart/"} // in a header
+	escapeSigns  = []string{"%", `\u`, "&"}                                       // anywhere
+	packingSigns = []string{"content-encoding", "multipart/", "/gzip", "/x-gzip"} // in a header
 )
 
 // sieveText is what must be in a job for one text to be found there.
 type sieveText struct {
 	whole   []byte     // in lower case, as an id would hold it
 	run     []byte     // its longest run of ASCII that masking cannot have made, folded
-	letters [][][]byte // for its first few other letters, each way of writing them
+	letters [][][]byte // for its first few other letters that have no accent, each way of writing them
 }
 
 // NewSieve returns the Sieve for f's Q and Text.
 func NewSieve(f *Filter) *Sieve {
 	s := new(Sieve)
 	for _, text := range []string{f.Q, f.Text} {
-		if text != "" {
+		if text != "" && norm.NFC.IsNormalString(text) { // else even its ASCII may be stored otherwise
 			s.texts = append(s.texts, newSieveText(strings.ToLower(text)))
 		}
 	}
@@ -53,7 +55,7 @@ func newSieveText(text string) sieveText {
 		}
 	}
 	for _, r := range text {
-		if r < utf8.RuneSelf || r == utf8.RuneError || len(t.letters) == 4 {
+		if r < utf8.RuneSelf || r == utf8.RuneError || len(t.letters) == 4 || !norm.NFD.IsNormalString(string(r)) {
 			continue
 		}
 		forms := [][]byte{utf8.AppendRune(nil, r)}
@@ -95,8 +97,8 @@ func (s *Sieve) mayHold(t *sieveText, stored []byte) bool {
 		}
 	}
 	s.folded = fold(s.folded, stored)
-	// Two letters outside ASCII have their lower case within it: a dotted I, and the Kelvin sign.
-	return bytes.Contains(s.folded, t.run) || holdsAny(stored, "\u0130", "\u212A")
+	// Two letters outside ASCII have their lower case within it: a dotted I, whole or not, and the Kelvin sign.
+	return bytes.Contains(s.folded, t.run) || holdsAny(stored, "\u0130", "I\u0307", "i\u0307", "\u212A")
 }
 
 func (s *Sieve) isPacked(header []byte) bool {

@@ -9,7 +9,7 @@ import (
 
 func TestASieveNeverRulesOutAMatch(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
-	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "Σ", "ς", "ß", "\xff", "?", "=", "*", ",", " ", ":", "@",
+	alphabet := []string{"a", "B", "k", "K", "\u212A", "i", "\u0130", "é", "É", "e\u0301", "σ", "Σ", "ς", "ß", "\xff", "?", "=", "*", ",", " ", ":", "@",
 		"\xc9", `\"`, `"`, `\n`, `\/`, "+"}
 	escapes := []string{"&", "%40", `\u00e9`, "&#66;"}
 	text := func(n int) (s string) {

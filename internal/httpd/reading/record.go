@@ -142,7 +142,8 @@ func (r Reader) borrow(ctx context.Context, record *Record) (_ *store.Stored, gi
 		}
 	}
 	l.once.Do(func() {
-		if l.release, l.err = r.ReserveReply(record.bodyBytes); l.err == nil {
+		l.release, l.err = r.ReserveReply(record.bodyBytes)
+		if l.err == nil {
 			l.job, l.err = record.load(ctx)
 		}
 	})

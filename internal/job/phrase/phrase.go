@@ -8,10 +8,13 @@ package phrase
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 const (
@@ -25,15 +28,18 @@ const (
 
 // Phrase is a text to look for. It is safe for concurrent use.
 type Phrase struct {
-	lower  []byte
-	inForm []byte // with + for each space; nil if it has none
+	forms [][]byte // each way of writing it, in lower case
 }
 
-// New returns the Phrase for a text that is not empty.
-func New(text string) Phrase {
-	p := Phrase{lower: appendLower(nil, []byte(text))}
-	if strings.Contains(text, " ") {
-		p.inForm = bytes.ReplaceAll(p.lower, []byte(" "), []byte("+"))
+// New returns the Phrase for a text that is not empty. An accent may be one with its
+// letter or follow it, and a form has + for a space.
+func New(text string) (p Phrase) {
+	for _, written := range slices.Compact([]string{norm.NFC.String(text), text, norm.NFD.String(text)}) {
+		lower := appendLower(nil, []byte(written))
+		p.forms = append(p.forms, lower)
+		if strings.Contains(text, " ") {
+			p.forms = append(p.forms, bytes.ReplaceAll(lower, []byte(" "), []byte("+")))
+		}
 	}
 	return p
 }
@@ -74,7 +80,7 @@ func (s *scanner) scan(piece []byte) {
 	for len(piece) > 0 && !s.found {
 		if len(s.window) == windowBytes {
 			s.found = s.searchWindow()
-			overlap := min(maxGrowth*len(s.lower), windowBytes/2)
+			overlap := min(maxGrowth*len(s.forms[len(s.forms)-1]), windowBytes/2)
 			s.window = append(s.window[:0], s.window[windowBytes-overlap:]...)
 		}
 		n := min(len(piece), windowBytes-len(s.window))
@@ -94,7 +100,7 @@ func (s *scanner) searchWindow() bool {
 	text := s.window
 	for range maxNesting + 1 {
 		s.lowered = appendLower(s.lowered[:0], text)
-		if bytes.Contains(s.lowered, s.lower) || s.inForm != nil && bytes.Contains(s.lowered, s.inForm) {
+		if slices.ContainsFunc(s.forms, func(form []byte) bool { return bytes.Contains(s.lowered, form) }) {
 			return true
 		}
 		if !hasEscapeMark(text) {
@@ -127,6 +133,8 @@ func appendLower(dst, text []byte) []byte {
 		r, size := utf8.DecodeRune(text)
 		if size == 1 {
 			r = rune(text[0])
+		} else if r == 'ς' { // which ends a word, where Σ would lower to σ
+			r = 'σ'
 		}
 		dst, text = utf8.AppendRune(dst, unicode.ToLower(r)), text[size:]
 	}

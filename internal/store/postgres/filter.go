@@ -31,9 +31,6 @@ func (w where) and(condition string, arg ...any) where {
 	return w
 }
 
-// The attempts that version 1 recorded are only in JSON, where no string can hold a bare quote.
-const hadFailure = `(had_failure IS TRUE OR (encode(attempts, 'escape') ~ '"error":"[^"]') IS TRUE)`
-
 // matching is the filter in SQL, as far as SQL can tell.
 func (c coder) matching(f *job.Filter) where {
 	// The statuses are written out so that the planner can match them to a partial index.
@@ -65,7 +62,7 @@ func (c coder) narrow(w where, d *job.FilterDef, f *job.Filter) where {
 		return w.and("route = ?", asText(f.Route))
 	case "status_code":
 		if *f.StatusCode == 0 {
-			w = w.and("(had_failure IS NOT NULL OR attempts IS NOT NULL)")
+			w = w.and("had_failure IS NOT NULL") // it has had an attempt
 		}
 		return w.and("status_code = ?::bigint", *f.StatusCode)
 	case "since":
@@ -89,7 +86,7 @@ func (c coder) narrow(w where, d *job.FilterDef, f *job.Filter) where {
 		w.isLoose = true
 		return w.and("key_hash = ANY (?)", c.keyHashes(f.Key))
 	case "had_failure":
-		return w.and(hadFailure + " = " + strconv.FormatBool(*f.HadFailure))
+		return w.and("(had_failure IS TRUE) = ?", *f.HadFailure)
 	case "q":
 		orSealed := ""
 		if c.keys != nil { // a relay with no keys could not search an encrypted job anyway

@@ -41,7 +41,7 @@ func (s *Store) List(ctx context.Context, f job.Filter, p job.Page) (list store.
 func (s *Store) pageBySQL(ctx context.Context, f *job.Filter, w where, p job.Page) (ids []string, list store.Listing, err error) {
 	count := `SELECT count(*) FROM jobs`
 	if *f == (job.Filter{Route: f.Route, Routes: f.Routes, Status: f.Status}) {
-		count = `SELECT coalesce(sum(count), 0)::bigint FROM tallies`
+		count = `SELECT coalesce(sum(count), 0)::bigint FROM totals`
 	}
 	total, err := collect(ctx, s, s.browse, "count jobs", pgx.RowTo[int], count+w.sql, w.args...)
 	if err != nil || total[0] == 0 {
@@ -67,9 +67,6 @@ func (s *Store) pageBySearch(ctx context.Context, f *job.Filter, w where, p job.
 
 // search reads the jobs that a loose clause picks, and yields those that match the filter.
 func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*storedJob)) error {
-	// Only a row that version 1 wrote needs its header, for the idempotency key.
-	query := `SELECT ` + jobColumns + `, NULL::bytea,
-		CASE WHEN attributes IS NULL THEN (SELECT header FROM payloads p WHERE p.id = j.id) END, NULL::bytea, false FROM jobs j`
 	// Searches that no index serves leave one connection for all other reads.
 	if f.Key == "" {
 		select {
@@ -88,7 +85,7 @@ func (s *Store) search(ctx context.Context, f *job.Filter, w where, yield func(*
 			yield(j)
 		}
 		return err
-	}, query+w.sql, w.args...)
+	}, `SELECT `+jobColumns+`, NULL::bytea, NULL::bytea, NULL::bytea, false FROM jobs j`+w.sql, w.args...)
 }
 
 func (j *storedJob) entry() store.Entry {
