@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"relay/admin"
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/observe/stats"
 	"relay/internal/testkit/relaytest"
@@ -42,7 +42,7 @@ func TestFiltersFindWaitingDeadAndFinishedRequestsAcrossARestart(t *testing.T) {
 			in.Restart()
 		}
 		for query, want := range map[string]bool{"requests?text=a": true, "requests?text=a&status=queued": false, "requests?q=a": false, "dlq?text=a": false} {
-			var page admin.Page
+			var page api.Page[job.Record]
 			if in.GetJSON("/api/v1/"+query, &page); page.NotSearched != want {
 				t.Errorf("%s: not_searched is %v", query, page.NotSearched)
 			}
@@ -59,7 +59,7 @@ func TestBulkCallsAndExportsKeepToTheirFilters(t *testing.T) {
 		expired := in.Submit("mail", "", "X-Relay-Expires-At: 2020-01-01T00:00:00Z")
 		in.WaitStatus(expired, job.Dead)
 
-		var summary struct{ Items []admin.Group }
+		var summary struct{ Items []api.Group }
 		in.GetJSON("/api/v1/dlq/summary", &summary)
 		if got := fmt.Sprint(summary.Items); got != "[{{mail 503 2 0} false} {{mail 0 1 0} true} {{mail 0 1 1} false}]" {
 			t.Errorf("the summary is %s", got)
@@ -90,7 +90,7 @@ func TestTenantsAreListedAndWaitingJobsCancelledInBulk(t *testing.T) {
 		}
 		wantTenants := func(query, want string) {
 			t.Helper()
-			var reply struct{ Items []admin.Tenant }
+			var reply struct{ Items []api.Tenant }
 			if in.GetJSON("/api/v1/routes/mail/tenants"+query, &reply); fmt.Sprint(reply.Items) != want {
 				t.Errorf("the tenants are %v, want %s", reply.Items, want)
 			}
@@ -132,7 +132,7 @@ func TestARouteShowsItsHealthAndOnlyDueJobsLookLate(t *testing.T) {
 
 func (in incident) historyTotal(query string) (sum stats.Counts) {
 	in.t.Helper()
-	var h admin.StatsHistory
+	var h api.StatsHistory
 	in.GetJSON("/api/v1/stats/history"+query, &h)
 	if h.StepMs != 60000 || !slices.IsSortedFunc(h.Points, func(a, b stats.Point) int { return a.Time.Compare(b.Time) }) {
 		in.t.Errorf("the history is %+v", h)

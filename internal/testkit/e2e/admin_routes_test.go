@@ -7,16 +7,16 @@ import (
 	"strings"
 	"testing"
 
-	"relay/admin"
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/testkit/relaytest"
 )
 
-func (in incident) route(name string) admin.Route {
+func (in incident) route(name string) api.Route {
 	in.t.Helper()
-	var reply struct{ Items []admin.Route }
+	var reply struct{ Items []api.Route }
 	in.GetJSON("/api/v1/routes", &reply)
-	i := slices.IndexFunc(reply.Items, func(r admin.Route) bool { return r.Name == name })
+	i := slices.IndexFunc(reply.Items, func(r api.Route) bool { return r.Name == name })
 	if i < 0 {
 		in.t.Fatalf("no route %s in %+v", name, reply.Items)
 	}
@@ -133,7 +133,7 @@ func TestMetricsPassPromtoolAndAgreeWithStats(t *testing.T) {
 	in.Pause("hooks")
 	in.Submit("hooks", "x")
 
-	var s admin.Stats
+	var s api.Stats
 	relaytest.Eventually(t, "the totals", func() bool { in.GetJSON("/api/v1/stats", &s); return s.Dead == 2 && s.Delivered == 1 })
 	counts := s.AckSeconds.Counts
 	if s.Accepted != 4 || s.AttemptsSucceeded != 1 || s.AttemptsFailed != 2 || !s.StorageWritable || s.Version == "" ||

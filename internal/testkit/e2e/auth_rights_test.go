@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"relay/admin"
+	"relay/internal/api"
 	"relay/internal/job"
 	"relay/internal/observe/audit"
 	"relay/internal/testkit/pgtest"
@@ -188,7 +188,7 @@ func TestOtherRoutesDoNotExistForALimitedKey(t *testing.T) {
 				t.Errorf("%s: %s", path, body)
 			}
 		}
-		var s admin.Stats
+		var s api.Stats
 		if in.GetJSON("/api/v1/stats", &s); s.Accepted != 1 || slices.Max(s.AckSeconds.Counts) != 0 || in.historyTotal("").Accepted != 1 {
 			t.Errorf("the stats are %+v, and the history's %+v", s, in.historyTotal(""))
 		}
