@@ -30,15 +30,22 @@ func (s *Scheduler) EndHoldBack(h *HoldBack) {
 	s.holdBacks = slices.DeleteFunc(s.holdBacks, func(other *HoldBack) bool { return other == h })
 }
 
+// IsWithheld reports whether a job that has been leased must not be sent: it is held back, or its route is paused.
+func (s *Scheduler) IsWithheld(e *Entry) bool {
+	return s.partitions.at(e.partition).route.paused || s.isHeldBack(e.ID)
+}
+
+func (s *Scheduler) isHeldBack(id job.ID) bool {
+	return slices.ContainsFunc(s.holdBacks, func(h *HoldBack) bool { return h.has(id) })
+}
+
 // PutOff releases a job that has just been leased if it is held back, and reports whether it is.
 func (s *Scheduler) PutOff(e *Entry) bool {
-	for _, h := range s.holdBacks {
-		if h.has(e.ID) {
-			s.Release(s.ids[InQueue].find(e.ID), putOff)
-			return true
-		}
+	isHeldBack := s.isHeldBack(e.ID)
+	if isHeldBack {
+		s.Release(s.ids[InQueue].find(e.ID), putOff)
 	}
-	return false
+	return isHeldBack
 }
 
 // IsBeingErased reports whether a HoldBack that is Erasing has the job.

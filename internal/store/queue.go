@@ -29,7 +29,8 @@ type Queue interface {
 	// can starve the other. It stops after the job that passes MaxClaimBytes. A
 	// paused route has no job to claim. After an error nothing is leased.
 	Claim(ctx context.Context, wants []Want) ([]Claimed, error)
-	// Read returns the whole of a claimed job as it was claimed, or job.ErrLeaseLost.
+	// Read returns the whole of a claimed job as it was claimed, or job.ErrLeaseLost. For
+	// one that was left unread, it returns job.ErrWithheld if it is now held back or paused.
 	Read(ctx context.Context, claimed *job.Job) (*job.Job, error)
 	// MarkAttempt sees to it that, should relay crash before the job is settled, its attempt
 	// shows as cut short. It does not wait. Call unmark after Settle.

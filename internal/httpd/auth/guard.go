@@ -31,7 +31,7 @@ type policy struct {
 
 // New returns a guard for cfg's keys and password.
 func New(cfg *config.Config) *Guard {
-	g := &Guard{sessions: sessions{password: []byte(cfg.Admin.Password), live: map[string]*session{}}}
+	g := &Guard{sessions: sessions{password: []byte(cfg.Admin.Password)}}
 	g.Reload(cfg)
 	return g
 }

@@ -81,6 +81,9 @@ func (s *sessions) set(id string, one *session) {
 		return
 	}
 
+	if s.live == nil {
+		s.live = map[string]*session{}
+	}
 	one.usedAt, s.live[id] = one.StartedAt, one
 }
 

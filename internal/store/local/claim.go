@@ -75,7 +75,11 @@ func (s *Store) Read(_ context.Context, claimed *job.Job) (*job.Job, error) {
 		return nil, job.ErrLeaseLost
 	}
 	e := *s.sched.At(slot)
+	isWithheld := claimed.UnreadBytes > 0 && s.sched.IsWithheld(&e)
 	s.mu.Unlock()
+	if isWithheld {
+		return nil, job.ErrWithheld
+	}
 
 	it, err := s.load(&e)
 	if errors.Is(err, job.ErrNotFound) {

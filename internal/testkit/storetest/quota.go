@@ -24,13 +24,13 @@ func quotaBehaviours() []behaviour {
 func sized(bytes int) option { return holding(strings.Repeat("x", bytes)) }
 
 // exceeds returns the error, which must be that of the limit.
-func (r *rig) exceeds(err error, limit job.Limit) *job.QuotaError {
+func (r *rig) exceeds(err error, limit job.Limit) job.Usage {
 	r.Helper()
 	exceeded, ok := errors.AsType[*job.QuotaError](err)
 	if !ok || exceeded.Limit != limit {
 		r.Fatalf("got the error %v, want that of limit %d", err, limit)
 	}
-	return exceeded
+	return exceeded.Usage
 }
 
 func sparesLastTenth(r *rig) {
@@ -47,7 +47,7 @@ func sparesLastTenth(r *rig) {
 	r.ok(r.offer(r.job(sized(6000), of("small"), to("a")), quota))
 	r.exceeds(r.offer(r.job(sized(6000), of("small"), to("b")), quota), job.LastTenth)
 	_, err := r.Store.Enqueue(r.ctx, []*job.Job{r.job(sized(6000), of("next")), r.job(sized(6000), of("next"))}, quota)
-	r.equal("held by the refused tenant", r.exceeds(err, job.LastTenth).Usage.OfTenant, job.Holding{})
+	r.equal("held by the refused tenant", r.exceeds(err, job.LastTenth).OfTenant, job.Holding{})
 
 	r.add(sized(80_000))
 	r.exceeds(r.offer(r.job(sized(6000), of("last")), quota), job.TotalBytes)
@@ -82,7 +82,7 @@ func countsHoldings(r *rig) {
 	inUnits := func(h job.Holding) [3]int64 { return [3]int64{h.Waiting / unit, h.Dead / unit, h.Kept / unit} }
 	for range 2 {
 		for _, tenant := range []string{"", "acme"} {
-			u := r.exceeds(r.offer(r.job(of(tenant)), job.Quota{TenantBytes: unit}), job.TenantBytes).Usage
+			u := r.exceeds(r.offer(r.job(of(tenant)), job.Quota{TenantBytes: unit}), job.TenantBytes)
 			r.equal("usage", []any{inUnits(u.OfTenant), inUnits(u.OfRoute), inUnits(u.All), u.LargestRoute},
 				[]any{[3]int64{1, 2, 4}, [3]int64{2, 4, 8}, [3]int64{22, 4, 8}, other})
 		}
@@ -109,7 +109,7 @@ func countsEndpoints(r *rig) {
 	r.ok(r.Store.Put(r.ctx, store.Row{Table: "audit", Key: "a", Value: make([]byte, maxBytes)}))
 	r.ok(put(store.EndpointsTable, "a", 60_000))
 	r.exceeds(put(store.EndpointsTable, "b", 60_000), job.TotalBytes)
-	used := r.exceeds(r.offer(r.job(sized(50_000)), job.Quota{TotalBytes: maxBytes}), job.TotalBytes).Usage
+	used := r.exceeds(r.offer(r.job(sized(50_000)), job.Quota{TotalBytes: maxBytes}), job.TotalBytes)
 	r.equal("of endpoints", used.Endpoints/1000, int64(60))
 
 	r.add(sized(50_000))
