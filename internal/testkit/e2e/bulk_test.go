@@ -66,7 +66,7 @@ func TestAnErasureReachesSyncCallsInFlight(t *testing.T) {
 			case <-release:
 			case <-req.Context().Done():
 			}
-			w.WriteHeader(503)
+			w.WriteHeader(http.StatusServiceUnavailable)
 		})
 		r := relaytest.Start(t, storage+up.Route("mail", "max_sync_attempts = 1"))
 		r.Pause("mail")

@@ -14,17 +14,19 @@ import (
 	"relay/internal/testkit/relaytest"
 )
 
-// startReading returns a reply as soon as its head has come, and leaves its body unread.
-func startReading(t *testing.T, url, key string) <-chan *http.Response {
-	replies := make(chan *http.Response, 1)
+// startReading returns a reply's body as soon as the head has come, or nil if none does.
+func startReading(t *testing.T, url, key string) <-chan io.ReadCloser {
+	replies := make(chan io.ReadCloser, 1)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	req.Header.Set("X-API-Key", key)
 	go func() {
-		resp, _ := http.DefaultClient.Do(req) //nolint:bodyclose // the test's context closes it
-		replies <- resp
+		defer close(replies)
+		if resp, err := http.DefaultClient.Do(req); err == nil { //nolint:bodyclose // the test's context closes it
+			replies <- resp.Body
+		}
 	}()
 	return replies
 }
@@ -50,15 +52,15 @@ func TestSlowReadersWaitForMemoryAndHoldUpNoOtherKeyOrSmallRead(t *testing.T) {
 		r.Do("GET", "/api/v1/jobs/"+small, "").Want(http.StatusOK)
 		for _, url := range []string{r.URL + "/api/v1/jobs/", r.AdminURL + "/api/v1/requests/"} {
 			var record job.Record
-			if err := json.NewDecoder((<-startReading(t, url+large, "sr_live_other")).Body).Decode(&record); err != nil || *record.Body != body {
+			if err := json.NewDecoder(<-startReading(t, url+large, "sr_live_other")).Decode(&record); err != nil || *record.Body != body {
 				t.Errorf("another key does not get the whole of the large job: %v", err)
 			}
 		}
 		if len(second) > 0 {
 			t.Fatal("a second export began while the first held its key's share")
 		}
-		first.Body.Close()
-		if lines, err := io.ReadAll((<-second).Body); err != nil || strings.Count(string(lines), "\n") != 2 {
+		first.Close()
+		if lines, err := io.ReadAll(<-second); err != nil || strings.Count(string(lines), "\n") != 2 {
 			t.Errorf("the export that waited has %d bytes: %v", len(lines), err)
 		}
 	})
