@@ -35,7 +35,6 @@ ALTER TABLE records RENAME TO table_rows;
 ALTER INDEX records_pkey RENAME TO table_rows_pkey;
 ALTER INDEX records_by_version RENAME TO table_rows_by_version;
 ALTER INDEX records_deleted RENAME TO table_rows_deleted;
-CREATE VIEW tallies AS SELECT * FROM totals; -- until search.go has the new name
 
 -- The jobs that version 1 wrote get the columns that it did not know. It kept an idempotency key
 -- only in the header. key_hash is clearKeyHash, and attributes are as package codec writes them.
