@@ -48,6 +48,8 @@ func (a *Admin) onEndpoints(h endpointHandler) handler {
 		name, _ := c.UserValue("route").(string)
 		id, _ := c.UserValue("id").(string)
 		switch route := a.opts.Routes.Route(name); {
+		case (route == nil || route.Endpoints == nil) && (c.IsGet() || c.IsDelete()) && a.opts.Endpoints.HasAny(name):
+			// What a removed route left behind can still be seen and deleted.
 		case route == nil:
 			return refuse(fasthttp.StatusNotFound, "unknown_route", "no route is named %.80q; check relay.toml", name)
 		case route.Endpoints == nil:

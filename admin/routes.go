@@ -13,7 +13,6 @@ import (
 	"relay/internal/job"
 	"relay/internal/routing"
 	"relay/internal/store"
-	"relay/internal/upstream"
 )
 
 func (a *Admin) listRoutes(ctx context.Context, c *fasthttp.RequestCtx) error {
@@ -38,7 +37,7 @@ func (a *Admin) describeRoutes(stats map[string]store.RouteStats) []api.Route {
 
 func describeRoute(name string, configured *routing.Route, s store.RouteStats) api.Route {
 	r := api.Route{
-		Name: name, Mode: "missing", Breaker: "closed", Health: upstream.Idle, Paused: s.Paused,
+		Name: name, Mode: "missing", Breaker: "closed", Health: routing.Idle, Paused: s.Paused,
 		Pending: s.Pending(), Delivering: s.Delivering, Dead: s.Dead,
 		Waiting: map[job.Reason]int{job.ForOrder: s.Blocked, job.ForDelay: s.Delayed, job.ForBackoff: s.BackingOff},
 	}

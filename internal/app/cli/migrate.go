@@ -97,7 +97,7 @@ differ in tenant or URL, nothing is moved.`,
 		if cfg.Storage.PostgresURL == "" {
 			return fmt.Errorf("%s has no storage.postgres_url: set it to the database that is to take the jobs", configPath())
 		}
-		moved, err := migrate(cmd, cfg.Storage)
+		moved, err := migrate(cmd, cfg.Storage, cfg.Routes)
 		if err != nil {
 			return err
 		}
@@ -115,7 +115,7 @@ differ in tenant or URL, nothing is moved.`,
 	return cmd
 }
 
-func migrate(cmd *cobra.Command, cfg config.Storage) (moved migration, err error) {
+func migrate(cmd *cobra.Command, cfg config.Storage, routes map[string]*config.Route) (moved migration, err error) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -150,10 +150,10 @@ func migrate(cmd *cobra.Command, cfg config.Storage) (moved migration, err error
 		return moved, err
 	}
 	defer func() { err = errors.Join(err, from.Close()) }()
-	return moveJobs(ctx, cmd, from, to)
+	return moveJobs(ctx, cmd, from, to, routes)
 }
 
-func moveJobs(ctx context.Context, cmd *cobra.Command, from *local.Store, to *postgres.Store) (moved migration, err error) {
+func moveJobs(ctx context.Context, cmd *cobra.Command, from *local.Store, to *postgres.Store, routes map[string]*config.Route) (moved migration, err error) {
 	move, err := endpoint.PlanMove(ctx, from, to)
 	if err != nil {
 		return moved, fmt.Errorf("nothing was moved: %w", err)
@@ -184,6 +184,7 @@ func moveJobs(ctx context.Context, cmd *cobra.Command, from *local.Store, to *po
 			if err != nil {
 				return err
 			}
+			move.Routes = routes
 			move.Readdress(&j.Job)
 			moved.Superseded = move.Superseded
 		}
