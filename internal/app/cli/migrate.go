@@ -83,7 +83,8 @@ keys and pauses. A job leaves the folder only once the database has committed it
 an interruption run the command again. Other relays may use the database meanwhile.
 
 An endpoint that the database already has takes over the folder's jobs for it. If the two
-differ in tenant or URL, nothing is moved.`,
+differ in tenant or URL, nothing is moved. The idempotency keys of the jobs that were
+delivered to the folder's endpoint then no longer stop a repeat.`,
 		Example: `  relay migrate --config /etc/relay/relay.toml
   RELAY_DATA_DIR=/mnt/old-pod/data relay migrate`,
 		Args: cobra.NoArgs,
