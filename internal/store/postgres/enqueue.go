@@ -103,7 +103,8 @@ func (s *Store) answer(in *acceptArgs, unstored []unstoredJob) error {
 			sub.refusal = &job.Refusal{Index: i, Err: job.ErrKeyReused}
 		default:
 			holder := job.Holder{Route: sub.jobs[i].Route, Tenant: sub.jobs[i].Tenant}
-			sub.refusal = &job.Refusal{Index: i, Err: &job.QuotaError{Quota: sub.quota, Limit: limits[v.Reason], Holder: holder}}
+			exceeded := &job.QuotaError{Quota: sub.quota, Limit: limits[v.Reason], Holder: holder, RequestBytes: int64(sub.bytes)}
+			sub.refusal = &job.Refusal{Index: i, Err: exceeded}
 		}
 	}
 	for _, from := range in.sources {

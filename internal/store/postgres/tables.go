@@ -133,12 +133,12 @@ func (c coder) encodeTableRow(r store.Row) tableRow {
 
 // Put implements store.Tables.
 func (s *Store) Put(ctx context.Context, r store.Row) error {
-	p := &put{row: s.encodeTableRow(r), maxBytes: r.MaxBytes}
+	maxBytes, exceeded := r.Limit()
+	p := &put{row: s.encodeTableRow(r), maxBytes: maxBytes}
 	if err := s.puts.do(ctx, p, len(r.Value)); err != nil {
 		return err
 	}
 	if !p.isWritten.Valid {
-		exceeded := &job.QuotaError{Quota: job.Quota{TotalBytes: r.MaxBytes}}
 		return cmp.Or(s.explain(ctx, exceeded), error(exceeded))
 	}
 	if !p.isWritten.Bool {
