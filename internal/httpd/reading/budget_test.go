@@ -51,8 +51,8 @@ func TestAClaimWaitsForRoomUntilItsTimeIsUp(t *testing.T) {
 		}
 		release()
 		synctest.Wait()
-		if b.total != 0 || len(b.held)+len(b.waiting) != 0 {
-			t.Errorf("left over: %d bytes, %v, %v", b.total, b.held, b.waiting)
+		if b.total != 0 || len(b.held)+b.line.Len() != 0 {
+			t.Errorf("left over: %d bytes, %v, %v", b.total, b.held, b.line.Len())
 		}
 	})
 }
