@@ -50,10 +50,30 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 // The endpoint that it returns has none.
 func (r *Registry) write(ctx context.Context, n name, value []byte, version uint64, maxBytes int64) (*Endpoint, error) {
 	row := store.Row{Table: table, Key: n.key(), Value: value, Version: version, MaxBytes: maxBytes}
-	if err := r.opts.Store.Put(ctx, row); err != nil || value == nil {
+	if value == nil {
+		return nil, r.opts.Store.Put(ctx, row)
+	}
+	e := entry{row: value}.endpoint(n)
+	if maxBytes > 0 {
+		row.TenantBytes = r.tenantBytesWith(e)
+	}
+	if err := r.opts.Store.Put(ctx, row); err != nil {
 		return nil, err
 	}
-	return entry{row: value}.endpoint(n), nil
+	return e, nil
+}
+
+// tenantBytesWith returns the size of the rows of e's tenant, were e's stored.
+func (r *Registry) tenantBytesWith(e *Endpoint) int64 {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	size := len(e.row)
+	for _, id := range r.ofTenant(e.Route, e.Tenant) {
+		if id != e.ID {
+			size += len(r.routes[e.Route].byID[id].row)
+		}
+	}
+	return int64(size)
 }
 
 // Lookup is Get for an operator: it sees all that any relay has changed, and all

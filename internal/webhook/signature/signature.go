@@ -58,11 +58,6 @@ const (
 	TooNew             Reason = "too_new"
 )
 
-// Reasons lists every Reason.
-func Reasons() []Reason {
-	return []Reason{MissingSignature, MalformedSignature, WrongSecret, TooOld, TooNew}
-}
-
 // Verifier checks the events of one route, and signs them again for the app.
 type Verifier struct {
 	Scheme    Scheme
