@@ -2,6 +2,7 @@
 package pgtest
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -62,15 +64,14 @@ func Start(dir string, settings ...string) (*Server, error) {
 	if s.BinDir, err = findBinDir(); err != nil {
 		return nil, err
 	}
-	password := rand.Text()
-	if err := s.initialize(password); err != nil {
+	if err := s.initialize(); err != nil {
 		return nil, fmt.Errorf("make a PostgreSQL cluster in %s: %w", dir, err)
 	}
 	port, err := freePort()
 	if err != nil {
 		return nil, err
 	}
-	s.URL = "postgres://relay:" + password + "@127.0.0.1:" + port + "/postgres?sslmode=disable"
+	s.URL = "postgres://relay:" + password() + "@127.0.0.1:" + port + "/postgres?sslmode=disable"
 	s.args = []string{"-D", "data", "-p", port, "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="}
 	for _, setting := range settings {
 		s.args = append(s.args, "-c", setting)
@@ -101,9 +102,18 @@ func freePort() (string, error) {
 	return port, errors.Join(err, l.Close())
 }
 
-func (s *Server) initialize(password string) error {
+var password = sync.OnceValue(rand.Text)
+
+// emptyCluster is the first cluster of this process as a tar archive, which is
+// many times quicker to unpack than initdb is to run.
+var emptyCluster struct {
+	sync.Mutex
+	archive []byte
+}
+
+func (s *Server) initialize() error {
 	passwordFile := filepath.Join(s.dir, "password")
-	if err := errors.Join(os.MkdirAll(s.dir, 0o700), os.WriteFile(passwordFile, []byte(password), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(s.dir, 0o700), os.WriteFile(passwordFile, []byte(password()), 0o600)); err != nil {
 		return err
 	}
 	if os.Geteuid() == 0 {
@@ -118,12 +128,20 @@ func (s *Server) initialize(password string) error {
 			return err
 		}
 	}
+	emptyCluster.Lock()
+	defer emptyCluster.Unlock()
+	if emptyCluster.archive != nil {
+		unpack := exec.Command("tar", "-xpf", "-", "-C", s.dir)
+		unpack.Stdin = bytes.NewReader(emptyCluster.archive)
+		return unpack.Run()
+	}
 	out, err := s.command("initdb", "-D", "data", "-U", "relay", "--pwfile=password", "--auth=password",
 		"--encoding=UTF8", "--locale=C", "--no-sync").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb (can the server's user reach the folder?): %w\n%s", err, out)
 	}
-	return nil
+	emptyCluster.archive, err = exec.Command("tar", "-cf", "-", "-C", s.dir, "data").Output()
+	return err
 }
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
