@@ -104,7 +104,7 @@ func (s *Survey) Open() (*Log, error) {
 
 func (l *Log) resume(found *Survey) error {
 	dir, disk := found.dir, l.opts.Disk
-	if found.isNew {
+	if found.isNew { // this fails if it was only away for a moment, and holds records that were not read
 		if err := disk.makeNewDir(dir); err != nil {
 			return err
 		}

@@ -49,21 +49,16 @@ func Open(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the data folder: %w", err)
 	}
-	f, err := lock(dir, unix.LOCK_EX)
-	if err != nil {
-		return nil, err
-	}
-	if err = f.checkFormat(); errors.Is(err, fs.ErrNotExist) {
-		err = wal.Disk(nil).WriteFile(f.Path(FormatFile), fmt.Appendf(nil, formatLine, Format))
-	}
-	if err == nil {
-		err = f.removeTemps()
-	}
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
+	return lock(dir, unix.LOCK_EX, func(f *Folder) error {
+		err := f.checkFormat()
+		if errors.Is(err, fs.ErrNotExist) {
+			err = wal.Disk(nil).WriteFile(f.Path(FormatFile), fmt.Appendf(nil, formatLine, Format))
+		}
+		if err != nil {
+			return err
+		}
+		return f.removeTemps()
+	})
 }
 
 // MakeTemp makes a directory in the folder, and returns its path. If a crash keeps the
@@ -80,18 +75,13 @@ func (f *Folder) removeTemps() error {
 
 // OpenReadOnly keeps any relay out of an existing data folder, and changes nothing in it.
 func OpenReadOnly(dir string) (*Folder, error) {
-	f, err := lock(dir, unix.LOCK_SH)
-	if err != nil {
-		return nil, err
-	}
-	if err = f.checkFormat(); errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s is not a relay data folder: it has no %s file", dir, FormatFile)
-	}
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
+	return lock(dir, unix.LOCK_SH, func(f *Folder) error {
+		err := f.checkFormat()
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is not a relay data folder: it has no %s file", dir, FormatFile)
+		}
+		return err
+	})
 }
 
 // create makes dir and any missing parents, each durably.
@@ -105,21 +95,27 @@ func create(dir string) error {
 	return wal.Disk(nil).MakeDir(dir)
 }
 
-// lock locks the directory itself. The kernel lets go when the process dies,
-// so there is no stale lock to clear and no process id to mistake.
-func lock(dir string, how int) (*Folder, error) {
+// lock locks the directory itself, and keeps it unless check fails. The kernel lets go when
+// the process dies, so there is no stale lock to clear and no process id to mistake.
+func lock(dir string, how int, check func(*Folder) error) (*Folder, error) {
 	file, err := os.Open(dir)
 	if err != nil {
 		return nil, fmt.Errorf("open the data folder: %w", err)
 	}
-	if err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err != nil {
-		file.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("the data folder %s is in use by another relay process: stop that one, or use another storage.dir", dir)
-		}
-		return nil, fmt.Errorf("lock the data folder %s: %w", dir, err)
+	f := &Folder{dir: dir, lock: file}
+	switch err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = fmt.Errorf("the data folder %s is in use by another relay process: stop that one, or use another storage.dir", dir)
+	case err != nil:
+		err = fmt.Errorf("lock the data folder %s: %w", dir, err)
+	default:
+		err = check(f)
 	}
-	return &Folder{dir: dir, lock: file}, nil
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return f, nil
 }
 
 func (f *Folder) checkFormat() error {

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -10,7 +9,6 @@ import (
 
 	"relay/dlq"
 	"relay/internal/job"
-	"relay/internal/store"
 	"relay/wal"
 )
 
@@ -40,25 +38,4 @@ func TestAnErasureThatFailsCountsWhatItRemoved(t *testing.T) {
 	if left := must(eraser.Select(b.ctx, job.Selection{})); err == nil || n != 2 || len(left) != 1 {
 		t.Errorf("it counts %d, with the error %v, and %d are left", n, err, len(left))
 	}
-}
-
-func TestAJobLeftUnreadIsWithheldWhileItIsHeldBackOrPaused(t *testing.T) {
-	t.Parallel()
-	b := openBench(t, t.TempDir(), Options{disk: skipSyncs})
-	id := b.put(newJob("mail", strings.Repeat("x", 5000)))
-	unread := must(b.Claim(b.ctx, []store.Want{{Partition: job.Partition{Route: "mail"}, N: 1, MaxBytes: 2000}}))[0].Jobs[0]
-	whole := must(b.Read(b.ctx, unread))
-	isWithheld := func(when string) {
-		if _, err := b.Read(b.ctx, unread); !errors.Is(err, job.ErrWithheld) {
-			t.Errorf("%s, Read gives %v", when, err)
-		}
-		must(b.Read(b.ctx, whole)) // its attempt has begun
-	}
-	release := must(b.HoldBack(b.ctx, []store.Entry{{ID: id}}))
-	isWithheld("held back")
-	release()
-	check(b.SetPaused(b.ctx, "mail", true))
-	isWithheld("paused")
-	check(b.SetPaused(b.ctx, "mail", false))
-	must(b.Read(b.ctx, unread))
 }

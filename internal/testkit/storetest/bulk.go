@@ -119,7 +119,7 @@ func holdsBackTwice(r *rig) {
 }
 
 // The local store scans a thousand jobs at a time, from the newest, and gives a new
-// entry the lowest free place. So the jobs lie at both ends, and change places.
+// entry the lowest free slot. So the jobs lie at both ends, and would change ends.
 func scansWhatMoves(r *rig) {
 	mine := r.addMany(20, of("acme"), ordered("k"))
 	r.addMany(1100, on(other))

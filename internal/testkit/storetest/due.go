@@ -40,6 +40,23 @@ func leavesUnread(r *rig) {
 	whole, err := r.Store.Read(r.ctx, unread)
 	r.ok(err)
 	r.equal("the request", whole.Request, large.Request)
+	isWithheld := func() {
+		r.Helper()
+		_, err := r.Store.Read(r.ctx, unread)
+		r.fails(err, job.ErrWithheld)
+		_, err = r.Store.Read(r.ctx, whole) // its attempt has begun
+		r.ok(err)
+	}
+	release, err := r.Store.HoldBack(r.ctx, []store.Entry{{ID: large.ID, Route: large.Route}})
+	r.ok(err)
+	isWithheld()
+	release()
+	r.ok(r.Store.SetPaused(r.ctx, large.Route, true))
+	isWithheld()
+	r.ok(r.Store.SetPaused(r.ctx, large.Route, false))
+	_, err = r.Store.Read(r.ctx, unread)
+	r.ok(err)
+
 	r.ok(r.Store.Settle(r.ctx, whole, job.Settlement{Outcome: job.Release}))
 	_, err = r.Store.Read(r.ctx, unread)
 	r.fails(err, job.ErrLeaseLost)
