@@ -34,7 +34,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	doc := &document{dir: filepath.Dir(path)}
+	doc := &document{dir: filepath.Dir(path), faulty: map[string]bool{}}
 	cfg := readConfig(&table{doc: doc, values: values})
 	if len(doc.problems) == 0 {
 		return cfg, nil

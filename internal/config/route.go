@@ -30,15 +30,10 @@ type routeDefaults struct {
 	concurrency      int
 	maxResponseBytes int64
 	dedupWindow      time.Duration
-	breaker          breakerDefaults
+	breaker          Flow
 }
 
-type breakerDefaults struct {
-	failures int
-	cooldown time.Duration
-}
-
-var noBreaker = breakerDefaults{cooldown: 30 * time.Second}
+var noBreaker = Flow{BreakerCooldown: 30 * time.Second}
 
 func defaultsFor(t *table, hasEndpoints bool) routeDefaults {
 	d := routeDefaults{
@@ -57,7 +52,7 @@ func defaultsFor(t *table, hasEndpoints bool) routeDefaults {
 	}
 	if t.has("verify") && !t.has("max_attempts") && !t.has("breaker_failures") {
 		// A vendor that has had its answer never retries, so events must outlast a deploy of the app.
-		d.maxAttempts, d.breaker = 20, breakerDefaults{failures: 3, cooldown: 10 * time.Second}
+		d.maxAttempts, d.breaker = 20, Flow{BreakerFailures: 3, BreakerCooldown: 10 * time.Second}
 	}
 	return d
 }
@@ -163,14 +158,14 @@ func readBackoffs(t *table, maxJobBackoff time.Duration) (calls, jobs Backoff) {
 }
 
 // readFlow reads the limits that a route and its per_tenant table have in common.
-func readFlow(t *table, maxCooldown time.Duration, breaker breakerDefaults) Flow {
+func readFlow(t *table, maxCooldown time.Duration, breaker Flow) Flow {
 	return Flow{
 		RatePerSecond:   t.number("rate_per_second", 1e9),
 		Burst:           t.count("burst", 1, 1, 1e9),
 		SharedCooldown:  t.boolean("shared_cooldown", false),
 		MaxCooldown:     maxCooldown,
-		BreakerFailures: t.count("breaker_failures", breaker.failures, 0, math.MaxInt),
-		BreakerCooldown: t.millis("breaker_cooldown_ms", breaker.cooldown, 1),
+		BreakerFailures: t.count("breaker_failures", breaker.BreakerFailures, 0, math.MaxInt),
+		BreakerCooldown: t.millis("breaker_cooldown_ms", breaker.BreakerCooldown, 1),
 	}
 }
 

@@ -22,9 +22,6 @@ type document struct {
 
 // fail notes a key's first problem. Later ones only follow from it.
 func (d *document) fail(key, cause string) {
-	if d.faulty == nil {
-		d.faulty = map[string]bool{}
-	}
 	if !d.faulty[key] {
 		d.faulty[key] = true
 		d.problems = append(d.problems, key+": "+cause)

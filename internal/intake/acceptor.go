@@ -57,7 +57,13 @@ func (a *Acceptor) acceptWithin(ctx context.Context, jobs []*job.Job, quota job.
 // callback, has write store them, and counts those whose receipts say that they are new.
 func (a *Acceptor) AcceptBy(jobs []*job.Job, write func() ([]job.Receipt, error)) ([]job.Receipt, error) {
 	for _, j := range jobs {
-		j.Callback = a.callbackOnEntry(j)
+		j.Callback = nil
+		if j.DeadAt.IsZero() {
+			continue
+		}
+		if route := a.Routes.Route(j.Route); route != nil {
+			j.Callback = route.Callback(j, job.Dead)
+		}
 	}
 	receipts, err := write()
 	for i, receipt := range receipts {

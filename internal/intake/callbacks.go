@@ -18,17 +18,6 @@ func (a *Acceptor) CallBack(ctx context.Context, callbacks ...*job.Job) error {
 	return err
 }
 
-// callbackOnEntry returns the callback of a new job that is dead from the start, or nil.
-func (a *Acceptor) callbackOnEntry(j *job.Job) *job.Job {
-	if j.DeadAt.IsZero() {
-		return nil
-	}
-	if route := a.Routes.Route(j.Route); route != nil {
-		return route.Callback(j, job.Dead)
-	}
-	return nil
-}
-
 // Settle is store.Queue's Settle, with the callback that the outcome calls for. It counts a job that ends.
 func (a *Acceptor) Settle(ctx context.Context, route *routing.Route, j *job.Job, s job.Settlement) error {
 	status, ended := job.Delivered, route.Counters.Delivered

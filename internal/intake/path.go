@@ -31,11 +31,9 @@ func CheckPath(path string) error {
 // setUnparsedTarget gives the job a method and a path that no HTTP parser has checked.
 // Like an HTTP client, it puts the method in capitals and percent-encodes what is not ASCII.
 func (d *Draft) setUnparsedTarget(method, path string) error {
-	if i := slices.IndexFunc(jobMethods, func(known string) bool { return is([]byte(method), known) }); i >= 0 {
-		method = jobMethods[i]
-	}
+	known := slices.IndexFunc(jobMethods, func(known string) bool { return is([]byte(method), known) })
 	switch {
-	case !IsJobMethod(method):
+	case known < 0:
 		return invalidRequest("the method must be POST, PUT, PATCH or DELETE, not %.20q", method)
 	case path != "" && path[0] != '/' && path[0] != '?':
 		return invalidPath("the path must start with / or ?, since it is added to the route's url")
@@ -51,7 +49,7 @@ func (d *Draft) setUnparsedTarget(method, path string) error {
 	if err := CheckPath(path); err != nil {
 		return err
 	}
-	d.job.Method, d.job.Path = method, path
+	d.job.Method, d.job.Path = jobMethods[known], path
 	return nil
 }
 

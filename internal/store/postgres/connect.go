@@ -140,7 +140,7 @@ type pools struct {
 }
 
 // openPools connects lazily.
-func openPools(ctx context.Context, cfg *pgxpool.Config, o Options) (p pools, err error) {
+func openPools(ctx context.Context, cfg *pgxpool.Config, o Options) pools {
 	open := func(size int32, timeout time.Duration, planner string, types ...string) *pgxpool.Pool {
 		c := cfg.Copy()
 		if size > 0 {
@@ -153,26 +153,20 @@ func openPools(ctx context.Context, cfg *pgxpool.Config, o Options) (p pools, er
 			defer cancel()
 			return setUp(ctx, conn, sessionSettings(o.Schema, timeout)+"; "+planner, types)
 		}
-		pool, poolErr := pgxpool.NewWithConfig(ctx, c)
-		err = cmp.Or(err, poolErr)
+		pool, _ := pgxpool.NewWithConfig(ctx, c) // fails only on a size below 1, which readURL refuses
 		return pool
 	}
-	p.work = open(0, o.Timeout, workPlanner, argumentTypes()...)
-	p.browse = open(browseConns, browseTimeout, browsePlanner)
-	p.polling = open(1, o.Timeout, workPlanner)
-	if err != nil {
-		p.closePools()
-		return pools{}, fmt.Errorf("open the PostgreSQL pool: %w", err)
+	return pools{
+		work:    open(0, o.Timeout, workPlanner, argumentTypes()...),
+		browse:  open(browseConns, browseTimeout, browsePlanner),
+		polling: open(1, o.Timeout, workPlanner),
 	}
-	return p, nil
 }
 
 func (p *pools) each(do func(*pgxpool.Pool)) {
-	for _, pool := range []*pgxpool.Pool{p.work, p.browse, p.polling} {
-		if pool != nil {
-			do(pool)
-		}
-	}
+	do(p.work)
+	do(p.browse)
+	do(p.polling)
 }
 
 // closePools does not wait out a database that has stopped answering: pgx would wait

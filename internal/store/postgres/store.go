@@ -94,10 +94,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	s.complaints.Interval = time.Second
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if s.pools, err = openPools(s.life, cfg, o); err != nil {
-		s.stop()
-		return nil, err
-	}
+	s.pools = openPools(s.life, cfg, o)
 	if o.Keys != nil {
 		if err := s.loadSecret(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())

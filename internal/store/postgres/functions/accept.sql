@@ -10,15 +10,6 @@ CREATE TYPE arrival_row AS (
     max_bytes bigint, max_route_bytes bigint, max_tenant_bytes bigint, max_keys bigint
 );
 
--- Returns the bytes that each scope holds.
-CREATE FUNCTION bytes_in(scopes scope_row[]) RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT coalesce(CASE WHEN s.tenant IS NULL THEN (SELECT sum(bytes) FROM totals WHERE route = s.route)
-                        ELSE (SELECT sum(bytes) FROM backlog_parts WHERE route = s.route AND tenant = s.tenant) END, 0)
-        FROM unnest(scopes) s);
-END $$;
-
 -- What accept goes back to when it refuses a call.
 CREATE TYPE intake_state AS (call integer, ordinal integer, owners integer[], bytes bigint[], all_bytes bigint, all_keys bigint);
 
@@ -66,7 +57,10 @@ BEGIN
         SELECT u.bytes, u.keys INTO used FROM usage u;
     END IF;
     IF asked.has_scoped_limit OR used.bytes + asked.bytes > asked.nine_tenths THEN
-        bytes := bytes_in(scopes);
+        bytes := ARRAY(
+            SELECT coalesce(CASE WHEN s.tenant IS NULL THEN (SELECT sum(t.bytes) FROM totals t WHERE route = s.route)
+                            ELSE (SELECT sum(b.bytes) FROM backlog_parts b WHERE route = s.route AND tenant = s.tenant) END, 0)
+            FROM unnest(scopes) s);
     END IF;
     IF cardinality(asked.order_digests) > 0 THEN
         PERFORM lock_order_keys(asked.order_digests);

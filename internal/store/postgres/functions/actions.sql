@@ -51,12 +51,9 @@ END $$;
 
 -- Replaces the payloads of those in the batch that are among ids. The caller has locked the jobs.
 CREATE FUNCTION rewrite_payloads(batch job_row[], ids text[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    r job_row;
 BEGIN
-    FOR r IN SELECT * FROM unnest(batch) WHERE id = ANY (ids) LOOP
-        UPDATE payloads SET path = r.path, header = r.header, body = r.body WHERE id = r.id;
-    END LOOP;
+    UPDATE payloads p SET path = r.path, header = r.header, body = r.body
+    FROM unnest(batch) r WHERE r.id = ANY (ids) AND p.id = ANY (ARRAY[r.id]);
 END $$;
 
 -- Requeues dead jobs in the order given, and counts them. Without with_payloads it

@@ -18,7 +18,7 @@ BEGIN
         DROP TYPE IF EXISTS new_job, revival, settlement CASCADE;
     END IF;
     IF (SELECT version FROM relay_schema) = 2 THEN
-        DROP FUNCTION IF EXISTS forget_inbound_keys, is_near, lanes_of, nearest_control, replay_1, tally, tally_backlogs;
+        DROP FUNCTION IF EXISTS bytes_in, forget_inbound_keys, is_near, lanes_of, nearest_control, replay_1, tally, tally_backlogs;
         DROP TYPE IF EXISTS death_row, record_row CASCADE;
     END IF;
 END $$;
