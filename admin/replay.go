@@ -45,16 +45,17 @@ func (a *Admin) replayRequest(ctx context.Context, c *fasthttp.RequestCtx) error
 			"the edited body has %d bytes and server.max_body_bytes is %d", len(*call.Body), maxBody)
 	case call.resend && call.ifDeadAt != nil:
 		return invalid("if_dead_at is for a dead job and resend for a delivered one; give only one of them")
-	case call.resend:
+	}
+	if err := a.opts.Endpoints.Refresh(ctx); err != nil {
+		return err
+	}
+	if call.resend {
 		return a.resend(ctx, c, id, call.Edit)
 	}
 	return a.replayOne(ctx, c, id, call)
 }
 
 func (a *Admin) replayOne(ctx context.Context, c *fasthttp.RequestCtx, id job.ID, call replayCall) error {
-	if err := a.opts.Endpoints.Refresh(ctx); err != nil {
-		return err
-	}
 	// The checks run on the very copy that is revived, and the store passes that
 	// over if the job has left the DLQ since. So no other change can come between.
 	var refusal error
@@ -109,9 +110,6 @@ func (a *Admin) resend(ctx context.Context, c *fasthttp.RequestCtx, id job.ID, e
 	route := a.opts.Routes.Route(kept.Route)
 	if route == nil {
 		return unknownRoute(kept.Route)
-	}
-	if err := a.opts.Endpoints.Refresh(ctx); err != nil {
-		return err
 	}
 	if err := a.checkReplay(edit, &kept.Job); err != nil {
 		return err

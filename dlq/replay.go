@@ -77,20 +77,16 @@ func UpToLimit(ctx context.Context, c store.Catalog, s job.Selection, act func(b
 		}
 		isAll := s.Limit == 0 || len(entries) < s.Limit
 		entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return e.ID.Compare(seen) <= 0 })
-		for len(entries) > 0 && done < limit {
-			if err := ctx.Err(); err != nil {
-				return done, err
+		_, err = action(func(batch []store.Entry) (n int, err error) {
+			if done < limit {
+				n, err = act(batch, limit-done)
 			}
-			batch := firstBatch(entries)
-			n, err := act(batch, limit-done)
 			done += n
-			if err != nil {
-				return done, err
-			}
-			seen, entries = batch[len(batch)-1].ID, entries[len(batch):]
-		}
-		if isAll || done == limit {
-			return done, nil
+			seen = batch[len(batch)-1].ID
+			return n, err
+		}).on(ctx, entries)
+		if err != nil || isAll || done == limit {
+			return done, err
 		}
 		s.Limit = 0 // the first few were not enough
 	}

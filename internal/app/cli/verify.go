@@ -64,11 +64,14 @@ func printReport(w io.Writer, dir string, r verification) {
 	fmt.Fprintln(w)
 	t := newTable(w, "DAMAGED FILE", "OFFSET", "BYTES", "RECORDS")
 	for _, d := range r.Damage {
+		var size, records any = d.Bytes, d.Records
 		if d.Bytes == 0 {
-			t.row(d.File, d.Offset, "missing", d.Records)
-		} else {
-			t.row(d.File, d.Offset, d.Bytes, d.Records)
+			size = "missing"
 		}
+		if d.AtLeast {
+			records = "unknown"
+		}
+		t.row(d.File, d.Offset, size, records)
 	}
 	t.flush()
 }
