@@ -72,10 +72,7 @@ func (p *Proxy) acceptBatch(ctx *fasthttp.RequestCtx, route *routing.Route, b *b
 	if err := p.Acceptor.ReadBatch(p.alive, route.Route, &b.Batch, b.body, ctx.Time()); err != nil || len(b.Jobs) == 0 {
 		return nil, err
 	}
-	if err := p.addOverhead(loan, len(b.Jobs)*jobOverhead); err != nil { // short lines take far more as jobs than as text
-		return nil, err
-	}
-	if err := p.beginStoring(loan); err != nil {
+	if err := p.beginStoring(loan, len(b.Jobs)*jobOverhead); err != nil { // short lines take far more as jobs than as text
 		return nil, err
 	}
 	defer p.endStoring(loan)

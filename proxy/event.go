@@ -18,7 +18,8 @@ func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *routing.Route) {
 	var receipts []job.Receipt
 	jobs, err := p.Acceptor.FanOut(p.alive, route.Route, &c.draft)
 	if len(jobs) > 0 {
-		receipts, err = p.acceptEvent(route, jobs, &c.loan)
+		copies := min((len(jobs)-1)*len(jobs[0].Body), job.MaxCopyBytes) // that the store makes of their one body
+		receipts, err = p.accept(route, jobs, &c.loan, copies+len(jobs)*jobOverhead)
 	}
 	if err != nil {
 		httpd.ErrorFor(err).Send(ctx)
@@ -26,17 +27,4 @@ func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *routing.Route) {
 	}
 	acknowledgeAll(ctx, jobs, receipts)
 	p.Routes.Counters.Ack.UpdateDuration(c.start)
-}
-
-// acceptEvent stores all of an event's jobs, or none. They share a body, of which the store makes copies.
-func (p *Proxy) acceptEvent(route *routing.Route, jobs []*job.Job, loan *httpd.Loan) ([]job.Receipt, error) {
-	copies := min((len(jobs)-1)*len(jobs[0].Body), job.MaxCopyBytes)
-	if err := p.addOverhead(loan, copies+len(jobs)*jobOverhead); err != nil {
-		return nil, err
-	}
-	if err := p.beginStoring(loan); err != nil {
-		return nil, err
-	}
-	defer p.endStoring(loan)
-	return p.Acceptor.Accept(p.alive, route, jobs)
 }

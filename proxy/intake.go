@@ -12,7 +12,7 @@ import (
 // serveJob answers 202 once the job is on stable storage.
 func (c *call) serveJob() {
 	defer c.release()
-	if err := c.proxy.beginStoring(&c.loan); err != nil {
+	if err := c.proxy.beginStoring(&c.loan, 0); err != nil {
 		httpd.ErrorFor(err).Send(c.ctx)
 		return
 	}
@@ -44,24 +44,13 @@ func (c *call) enqueue(now time.Time, window time.Duration) (job.Receipt, error)
 		c.route.EndSyncCall()
 		defer func() { c.isCounted = c.route.BeginSyncCall() }()
 	}
-	if err := p.beginStoring(&asJob); err != nil {
-		return job.Receipt{}, err
-	}
-	defer p.endStoring(&asJob)
 	c.draft.Finish(c.route.Route, now, window)
 	c.jobs[0] = &c.job
-	receipts, err := p.Acceptor.Accept(p.alive, c.route, c.jobs[:])
+	receipts, err := p.accept(c.route, c.jobs[:], &asJob, 0)
 	if err != nil {
 		return job.Receipt{}, err
 	}
 	return receipts[0], nil
-}
-
-// addOverhead adds to a body's loan the memory that the jobs of a batch or an event take
-// besides. The cap lets a lone request pass however small the limit is.
-func (p *Proxy) addOverhead(loan *httpd.Loan, size int) error {
-	limit := p.Routes.Config().Server.MaxBufferedBytes
-	return loan.Grow(loan.Size()+max(0, min(int64(size), limit-loan.Size(), limit/4)), limit)
 }
 
 // acknowledge answers for one job.

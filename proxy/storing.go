@@ -7,6 +7,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"relay/internal/httpd"
+	"relay/internal/job"
+	"relay/internal/routing"
 )
 
 const (
@@ -17,9 +19,26 @@ const (
 	maxStoringWait = 15 * time.Second
 )
 
-// beginStoring lets large bodies go to the store in the order that they came, and small
-// ones at once. Unless it fails, endStoring must follow, with the loan at the same size.
-func (p *Proxy) beginStoring(body *httpd.Loan) error {
+// accept stores all of the jobs, or none. loan holds their body.
+func (p *Proxy) accept(route *routing.Route, jobs []*job.Job, loan *httpd.Loan, overhead int) ([]job.Receipt, error) {
+	if err := p.beginStoring(loan, overhead); err != nil {
+		return nil, err
+	}
+	defer p.endStoring(loan)
+	return p.Acceptor.Accept(p.alive, route, jobs)
+}
+
+// beginStoring adds to a body's loan the memory that its jobs take besides. It then lets large bodies go to the
+// store in the order that they came, and small ones at once.
+// Unless it fails, endStoring must follow, with the loan at the same size.
+func (p *Proxy) beginStoring(body *httpd.Loan, overhead int) error {
+	if overhead > 0 {
+		limit := p.Routes.Config().Server.MaxBufferedBytes
+		// The cap lets a lone request pass however small the limit is.
+		if err := body.Grow(body.Size()+max(0, min(int64(overhead), limit-body.Size(), limit/4)), limit); err != nil {
+			return err
+		}
+	}
 	if !body.IsLarge() {
 		return nil
 	}

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -49,9 +50,9 @@ type History struct {
 	sampled map[string]Counts // each route's, at the last sample
 	current map[string]Counts // what the step under way has counted
 
-	stop      chan struct{}
+	isFailing bool // the last save did; only save uses it
+	stop      context.CancelFunc
 	saved     chan struct{} // closed after the last write
-	closeOnce sync.Once
 }
 
 // Point is the counts of the step that begins at Time.
@@ -62,32 +63,29 @@ type Point struct {
 
 // OpenHistory reads what it can of the history in dir, and adds to it from counters.
 func OpenHistory(dir string, counters *Counters, o HistoryOptions) *History {
-	o.Logger = cmp.Or(o.Logger, slog.Default())
 	h := &History{
 		counters: counters, opts: o, totals: loadSeries(dir, "totals"), byRoute: loadSeries(dir, "routes"),
-		sampled: map[string]Counts{}, stop: make(chan struct{}), saved: make(chan struct{}),
+		sampled: map[string]Counts{}, saved: make(chan struct{}),
 	}
+	var running context.Context
+	running, h.stop = context.WithCancel(context.Background())
 	h.sample()
-	go h.repeat(h.sample)
+	go repeat(running, h.sample)
 	go func() {
 		defer close(h.saved)
-		failing := false
-		save := func() { failing = h.save(failing) }
-		h.repeat(save)
+		repeat(running, h.save)
 		h.sample()
-		save()
+		h.save()
 	}()
 	return h
 }
 
-func (h *History) repeat(do func()) {
-	tick := time.NewTicker(sampleInterval)
-	defer tick.Stop()
-	for {
+func repeat(ctx context.Context, do func()) {
+	for ticks := time.Tick(sampleInterval); ; {
 		select {
-		case <-tick.C:
+		case <-ticks:
 			do()
-		case <-h.stop:
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -119,17 +117,16 @@ func (h *History) sample() {
 	h.totals.put(start, appendRow(nil, allRoutes, sum), isNew)
 }
 
-// save writes what has changed, and reports whether that failed. It logs only the
-// first failure in a row.
-func (h *History) save(wasFailing bool) (failing bool) {
+// save writes what has changed. It logs only the first failure in a row.
+func (h *History) save() {
 	if h.opts.HasRoom != nil && !h.opts.HasRoom() {
-		return wasFailing
+		return
 	}
 	err := cmp.Or(h.totals.save(), h.byRoute.save())
-	if err != nil && !wasFailing {
+	if err != nil && !h.isFailing {
 		h.opts.Logger.Warn("cannot write the history of counts; a restart may leave a gap in the charts, and no job is affected", "err", err)
 	}
-	return err != nil
+	h.isFailing = err != nil
 }
 
 // Points returns, oldest first, each step that ends after since and in which relay
@@ -160,7 +157,7 @@ func (h *History) Points(routes job.RouteSet, since time.Time) []Point {
 
 // Close writes the latest counts, but does not wait long for a disk that has stalled.
 func (h *History) Close() error {
-	h.closeOnce.Do(func() { close(h.stop) })
+	h.stop()
 	select {
 	case <-h.saved:
 	case <-time.After(closeTimeout):

@@ -5,6 +5,7 @@ package flow
 
 import (
 	"context"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,7 @@ type Gate struct {
 func NewGate(route, perTenant config.Flow) *Gate {
 	g := &Gate{budget: retryBudget{start: time.Now()}}
 	g.route.mu = &g.mu
-	g.tenants = newTenants(&g.mu)
+	g.tenants = tenants{mu: &g.mu, seed: maphash.MakeSeed(), start: time.Now()}
 	g.Configure(route, perTenant)
 	return g
 }

@@ -38,10 +38,6 @@ type tenants struct {
 	sweeper  *time.Timer // nil unless a sweep is due
 }
 
-func newTenants(mu *sync.Mutex) tenants {
-	return tenants{mu: mu, seed: maphash.MakeSeed(), start: time.Now()}
-}
-
 type tenantLimiter struct {
 	limiter
 	scope Scope
