@@ -23,7 +23,7 @@ type opened struct {
 	*Log
 	t       testing.TB
 	records []string
-	report  Report
+	report  *Survey
 }
 
 func open(t testing.TB, dir string, opts Options) *opened {
@@ -34,7 +34,7 @@ func open(t testing.TB, dir string, opts Options) *opened {
 		return nil
 	})
 	check(t, err)
-	o.report = found.Report
+	o.report = found
 	o.Log, err = found.Open()
 	check(t, err)
 	t.Cleanup(func() { o.Close() })

@@ -28,15 +28,11 @@ type Damage struct {
 	AtLeast bool `json:"at_least,omitempty"`
 }
 
-// Report says what a log holds besides intact records.
-type Report struct {
-	Damage    []Damage
-	TornBytes int64 // of writes that were never reported as done
-}
-
 // Survey is a reading of a whole log that has changed nothing yet.
 type Survey struct {
-	Report
+	Damage    []Damage
+	TornBytes int64 // of writes that were never reported as done
+
 	dir      string
 	opts     Options
 	isNew    bool // there is no such directory

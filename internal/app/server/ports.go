@@ -58,7 +58,8 @@ func (s *server) openPorts() (*ports, error) {
 		if err != nil || addr == "" && passed[name] == nil {
 			return nil
 		}
-		p := newPort(s.Logger.With(logged...))
+		p := &port{log: s.Logger.With(logged...)}
+		p.server = httpd.NewServer(func(ctx *fasthttp.RequestCtx) { (*p.handler.Load())(ctx) }, p.log)
 		p.server.Refused = (&refusals{ports: ps, port: p}).note
 		if err = p.listen(addr, passed[name]); err != nil {
 			err = fmt.Errorf("open %s.listen%s: %w; free that address, or choose another", name, env, err)
@@ -146,12 +147,6 @@ type port struct {
 	certificate atomic.Pointer[tls.Certificate] // nil for plain HTTP
 	serving     sync.WaitGroup
 	log         *slog.Logger
-}
-
-func newPort(log *slog.Logger) *port {
-	p := &port{log: log}
-	p.server = httpd.NewServer(func(ctx *fasthttp.RequestCtx) { (*p.handler.Load())(ctx) }, log)
-	return p
 }
 
 func (p *port) listen(addr string, passed []net.Listener) error {

@@ -14,6 +14,9 @@ import (
 // or its outcome from being recorded.
 const diskErrorWait = time.Second
 
+// putOff is how long a job waits again if its turn comes while it is held back.
+const putOff = time.Second
+
 // Wake implements store.Queue.
 func (s *Store) Wake() <-chan struct{} { return s.wake }
 
@@ -103,7 +106,8 @@ func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claime
 				break
 			}
 			e, token := s.sched.Lease(w.Partition, w.Newest)
-			if s.sched.PutOff(e) {
+			if s.sched.IsWithheld(e) {
+				s.sched.Release(s.sched.Leased(e.ID, token), putOff)
 				continue
 			}
 			leases, bytes = append(leases, lease{*e, token, i}), bytes+w.Charge(int(e.Bytes()))

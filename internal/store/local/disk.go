@@ -25,22 +25,18 @@ func (s *Store) margin() int64 { return s.segmentSize / 8 }
 // record, and as much as a segment or that record for a job that moves. Rounding keeps
 // the file from changing with every job.
 func (s *Store) reserveSpace() {
-	largest, step := s.largestRecord(), s.segmentSize/4
+	var largest int64 // at least the size of any record that compaction may have to copy
+	s.mu.Lock()
+	for _, l := range s.logs {
+		for _, use := range l.live {
+			largest = max(largest, int64(use.largest))
+		}
+	}
+	s.mu.Unlock()
+	step := s.segmentSize / 4
 	s.largest.Store(largest)
 	size := s.segmentSize + largest + max(s.segmentSize, largest+s.segmentSize/2)
 	s.folder.Reserve((size + step/2) / step * step)
-}
-
-// largestRecord returns at least the size of any record that compaction may have to copy.
-func (s *Store) largestRecord() (size int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range s.logs {
-		for _, use := range l.live {
-			size = max(size, int64(use.largest))
-		}
-	}
-	return size
 }
 
 func (s *Store) withRoomForJobs(bytes int, write func() error) error {

@@ -171,10 +171,10 @@ func (s *Store) holdBack(h *scheduler.HoldBack) (release func()) {
 	slices.SortFunc(h.IDs, job.ID.Compare)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sched.BeginHoldBack(h)
+	end := s.sched.BeginHoldBack(h)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.sched.EndHoldBack(h)
+		end()
 	}
 }

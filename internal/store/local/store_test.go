@@ -156,7 +156,16 @@ func conform(t *testing.T, keys *crypt.Keyring) {
 		var subject func(*bench) storetest.Subject
 		subject = func(b *bench) storetest.Subject {
 			return storetest.Subject{
-				Store: b.Store, Get: history.Requests{Store: b.Store, Log: log}.Get,
+				Store: b.Store, Get: func(ctx context.Context, id job.ID) (job.Record, error) {
+					stored, err := b.Get(ctx, id)
+					if err == nil {
+						return stored.Record(), nil
+					}
+					if finished, ok := log.Get(id); ok {
+						return finished, nil
+					}
+					return job.Record{}, err
+				},
 				Reopen: func() storetest.Subject { return subject(b.reopen()) },
 			}
 		}
