@@ -81,7 +81,7 @@ func TestABatchLeavesIdempotencyKeysForSingleJobs(t *testing.T) {
 func TestEndpointsCountTowardTheStoresQuota(t *testing.T) {
 	t.Parallel()
 	onBothStores(t, func(t *testing.T, storage string) {
-		r := relaytest.Start(t, storage+"storage.max_bytes = 5000\n"+relaytest.EndpointsTOML)
+		r := relaytest.Start(t, storage+"storage.max_bytes = 5300\n"+relaytest.EndpointsTOML)
 		spec := func(padding int) string { return endpointAt("http://127.0.0.1:1/" + strings.Repeat("p", padding)) }
 		for _, id := range []string{"a", "b", "c"} {
 			r.PutEndpoint("hooks/"+id, spec(1400))
