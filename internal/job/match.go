@@ -3,6 +3,7 @@ package job
 import (
 	"bytes"
 	"io"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -99,7 +100,22 @@ func (j *Job) mentions(text string) bool {
 			return true
 		}
 	}
-	return j.bodyMentions(p) || j.Header.mentions(p)
+	return j.bodyMentions(p) || j.Header.mentions(p) || j.hasQueryValue(text)
+}
+
+// hasQueryValue lets an erasure reach an address in a query, though a record masks it. The text
+// must be all of the value and too long to guess, under a name that suggests no credential.
+func (r *Request) hasQueryValue(text string) bool {
+	const shortest = 10
+	_, query, _ := strings.Cut(r.Path, "?")
+	for param := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(param, "=")
+		decoded, _ := url.QueryUnescape(value) // empty if it is malformed
+		if len(text) >= shortest && (strings.EqualFold(decoded, text) || strings.EqualFold(value, text)) && !IsSecretHeader(name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Request) bodyMentions(p phrase.Phrase) bool {
