@@ -130,7 +130,7 @@ func readLog(t *table) Log {
 func readStorage(t *table) Storage {
 	defer t.rejectUnknown()
 	s := Storage{
-		Dir:            t.doc.resolve(t.text("dir", "data")),
+		Dir:            cmp.Or(strings.TrimSpace(os.Getenv("RELAY_DATA_DIR")), t.doc.resolve(t.text("dir", "data"))),
 		MaxBytes:       t.integer("max_bytes", 10<<30, 1, math.MaxInt64),
 		MaxDedupKeys:   t.count("max_dedup_keys", 1_000_000, 1, math.MaxInt32),
 		HistoryEntries: t.count("history_entries", 100_000, 0, 100_000_000),
@@ -138,9 +138,6 @@ func readStorage(t *table) Storage {
 		PostgresSchema: t.text("postgres_schema", "relay"),
 		Lease:          t.millis("lease_ms", 30*time.Second, 100),
 		EncryptionKeys: readEncryptionKeys(t),
-	}
-	if dir := strings.TrimSpace(os.Getenv("RELAY_DATA_DIR")); dir != "" {
-		s.Dir = dir
 	}
 	if !IsName(s.PostgresSchema) || len(s.PostgresSchema) > 63 {
 		t.fail("postgres_schema", "must be at most 63 letters, digits, - and _")

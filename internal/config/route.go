@@ -21,38 +21,27 @@ const day = 24 * time.Hour
 // DefaultDedupWindow is the dedup_window_ms of an ordinary route.
 const DefaultDedupWindow = 10 * time.Minute
 
-// routeDefaults holds the defaults that depend on what a route is for.
-type routeDefaults struct {
-	maxAttempts      int
-	maxSyncAttempts  int
-	maxJobBackoff    time.Duration
-	timeout          time.Duration
-	concurrency      int
-	maxResponseBytes int64
-	dedupWindow      time.Duration
-	breaker          Flow
-}
-
 var noBreaker = Flow{BreakerCooldown: 30 * time.Second}
 
-func defaultsFor(t *table, hasEndpoints bool) routeDefaults {
-	d := routeDefaults{
-		maxAttempts: 5, breaker: noBreaker, maxJobBackoff: 15 * time.Minute, timeout: 10 * time.Second,
-		concurrency: 32, maxResponseBytes: 10 << 20, dedupWindow: DefaultDedupWindow,
+// defaultsFor returns the defaults that depend on what a route is for.
+func defaultsFor(t *table, hasEndpoints bool) Route {
+	d := Route{
+		MaxAttempts: 5, Flow: noBreaker, JobBackoff: Backoff{Max: 15 * time.Minute}, Timeout: 10 * time.Second,
+		Concurrency: 32, MaxResponseBytes: 10 << 20, DedupWindow: DefaultDedupWindow,
 	}
 	if hasEndpoints {
 		// The waits are random. These add up to four and a half days on average,
 		// so that hardly any job dies within three.
-		d.maxAttempts, d.maxJobBackoff = 64, 4*time.Hour
-		d.timeout, d.concurrency, d.maxResponseBytes = 15*time.Second, 512, 64<<10
+		d.MaxAttempts, d.JobBackoff.Max = 64, 4*time.Hour
+		d.Timeout, d.Concurrency, d.MaxResponseBytes = 15*time.Second, 512, 64<<10
 	}
-	d.maxSyncAttempts = d.maxAttempts
+	d.MaxSyncAttempts = d.MaxAttempts
 	if t.has("verify") {
-		d.dedupWindow = 4 * day // vendors repeat an event for up to three
+		d.DedupWindow = 4 * day // vendors repeat an event for up to three
 	}
 	if t.has("verify") && !t.has("max_attempts") && !t.has("breaker_failures") {
 		// A vendor that has had its answer never retries, so events must outlast a deploy of the app.
-		d.maxAttempts, d.breaker = 20, Flow{BreakerFailures: 3, BreakerCooldown: 10 * time.Second}
+		d.MaxAttempts, d.Flow = 20, Flow{BreakerFailures: 3, BreakerCooldown: 10 * time.Second}
 	}
 	return d
 }
@@ -71,24 +60,24 @@ func readRoute(name string, t *table) *Route {
 		Endpoints: endpoints,
 		Verify:    readVerify(t.table("verify")),
 
-		MaxAttempts:        t.count("max_attempts", defaults.maxAttempts, 1, math.MaxInt),
+		MaxAttempts:        t.count("max_attempts", defaults.MaxAttempts, 1, math.MaxInt),
 		RetryNonIdempotent: t.boolean("retry_non_idempotent", false),
 		RetryUnprocessed:   t.boolean("retry_unprocessed", false),
 		RetryStatuses:      t.statuses("retry_statuses", []int{429, 500, 502, 503, 504}),
 		DeadStatuses:       t.statuses("dead_statuses", nil),
 
-		Timeout:           t.millis("timeout_ms", defaults.timeout, 1),
+		Timeout:           t.millis("timeout_ms", defaults.Timeout, 1),
 		StreamIdleTimeout: t.millis("stream_idle_timeout_ms", time.Minute, 1),
 		TotalTimeout:      t.millis("total_timeout_ms", 0, 0),
 
-		Concurrency:    t.count("concurrency", defaults.concurrency, 1, 1_000_000),
+		Concurrency:    t.count("concurrency", defaults.Concurrency, 1, 1_000_000),
 		MaxSyncCalls:   t.count("max_sync_calls", 1024, 1, math.MaxInt32),
 		MaxBytes:       t.integer("max_bytes", 0, 0, math.MaxInt64),
-		DedupWindow:    t.millis("dedup_window_ms", defaults.dedupWindow, 0),
+		DedupWindow:    t.millis("dedup_window_ms", defaults.DedupWindow, 0),
 		AccountHeaders: readAccountHeaders(t),
 
 		Keep:             t.millis("keep_ms", 0, 0),
-		MaxResponseBytes: t.integer("max_response_bytes", defaults.maxResponseBytes, 1, 1<<30),
+		MaxResponseBytes: t.integer("max_response_bytes", defaults.MaxResponseBytes, 1, 1<<30),
 		DLQRetention:     t.millis("dlq_retention_ms", 0, 0),
 
 		Headers:     readHeaders(t.table("headers")),
@@ -97,11 +86,11 @@ func readRoute(name string, t *table) *Route {
 		TLS:         readTLS(t.table("tls")),
 	}
 	if t.has("max_attempts") {
-		defaults.maxSyncAttempts = r.MaxAttempts
+		defaults.MaxSyncAttempts = r.MaxAttempts
 	}
-	r.MaxSyncAttempts = t.count("max_sync_attempts", defaults.maxSyncAttempts, 1, math.MaxInt)
-	r.SyncBackoff, r.JobBackoff = readBackoffs(t, defaults.maxJobBackoff)
-	r.Flow = readFlow(t, r.JobBackoff.MaxRetryAfter, defaults.breaker)
+	r.MaxSyncAttempts = t.count("max_sync_attempts", defaults.MaxSyncAttempts, 1, math.MaxInt)
+	r.SyncBackoff, r.JobBackoff = readBackoffs(t, defaults.JobBackoff.Max)
+	r.Flow = readFlow(t, r.JobBackoff.MaxRetryAfter, defaults.Flow)
 	r.Flow.RetryBudget = t.number("retry_budget", 1)
 	r.Flow.FleetScope = t.choice("rate_scope", "process", "fleet") == "fleet"
 	r.PerTenant = readPerTenant(t.table("per_tenant"), r.JobBackoff.MaxRetryAfter)

@@ -236,14 +236,20 @@ func (t *table) texts(key string, fallback []string) []string {
 	return values
 }
 
-// expand resolves a string's references and drops the space around it. Nothing
-// may be left empty: a blank variable would turn off signing, say, in silence.
+// expand resolves a string's references, whose values are not read again, and drops the space
+// around it. Nothing may be left empty: a blank variable would turn off signing, say, in silence.
 func (t *table) expand(key, value string) string {
-	value, err := t.doc.expand(value)
-	value = strings.TrimSpace(value)
-	if err != nil {
-		t.fail(key, "%v", err)
-	} else if value == "" {
+	var fault error
+	value = strings.TrimSpace(referenceForm.ReplaceAllStringFunc(value, func(reference string) string {
+		text, err := t.doc.dereference(reference)
+		fault = cmp.Or(fault, err)
+		return text
+	}))
+	if fault != nil {
+		t.fail(key, "%v", fault)
+		return ""
+	}
+	if value == "" {
 		t.fail(key, "is empty; give it a value or remove it")
 	}
 	return value

@@ -80,34 +80,17 @@ func oddSpaceAt(text string, number int) rune {
 	return 0
 }
 
-// expand replaces ${NAME}, ${file:PATH} and $${. What they yield is not read again.
-func (d *document) expand(s string) (string, error) {
-	var out strings.Builder
-	for {
-		before, after, found := strings.Cut(s, "${")
-		out.WriteString(before)
-		if !found {
-			return out.String(), nil
-		}
-		if strings.HasSuffix(before, "$") {
-			out.WriteByte('{')
-			s = after
-			continue
-		}
-		reference, rest, closed := strings.Cut(after, "}")
-		if !closed {
-			return "", errors.New("has a ${ without its }; write $${ for a literal ${")
-		}
-		value, err := d.dereference(reference)
-		if err != nil {
-			return "", err
-		}
-		out.WriteString(value)
-		s = rest
-	}
-}
+var referenceForm = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 
-func (d *document) dereference(reference string) (string, error) {
+// dereference returns what ${NAME}, ${file:PATH} or $${ stands for.
+func (d *document) dereference(text string) (string, error) {
+	if text == "$${" {
+		return "${", nil
+	}
+	reference, closed := strings.CutSuffix(text[len("${"):], "}")
+	if !closed {
+		return "", errors.New("has a ${ without its }; write $${ for a literal ${")
+	}
 	if path, isFile := strings.CutPrefix(reference, "file:"); isFile {
 		text, err := readText(d.resolve(strings.TrimSpace(path)))
 		if line, cut := strings.CutSuffix(text, "\n"); cut {

@@ -50,9 +50,7 @@ func readScheme(t *table) signature.Scheme {
 		return signature.HMAC{}
 	}
 	for _, key := range []string{"header", "prefix", "encoding", "id_header", "id_field"} {
-		if t.has(key) {
-			t.fail(key, `is only for scheme = "hmac"; the %s scheme fixes it`, name)
-		}
+		t.forbid(key, `is only for scheme = "hmac"; the `+name+" scheme fixes it")
 	}
 	return signature.Schemes()[i]
 }
@@ -60,7 +58,7 @@ func readScheme(t *table) signature.Scheme {
 func readHMAC(t *table) signature.HMAC {
 	s := signature.HMAC{
 		Header:   t.required("header"),
-		Encoding: signature.Encoding(t.text("encoding", string(signature.Hex))),
+		Encoding: signature.Encoding(t.choice("encoding", string(signature.Hex), string(signature.Base64))),
 		IDHeader: t.text("id_header", ""),
 		IDField:  t.text("id_field", ""),
 	}
@@ -76,9 +74,6 @@ func readHMAC(t *table) signature.HMAC {
 	}
 	checkHeader("header", s.Header)
 	checkHeader("id_header", s.IDHeader)
-	if s.Encoding != signature.Hex && s.Encoding != signature.Base64 {
-		t.fail("encoding", `must be "hex" or "base64"`)
-	}
 	switch {
 	case s.IDField == "":
 	case s.IDHeader != "":
