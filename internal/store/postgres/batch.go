@@ -85,7 +85,11 @@ func (b *batcher[T]) join(item T, bytes int) *batch[T] {
 	}
 	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].isFull() {
 		fresh := &batch[T]{done: make(chan struct{})}
-		fresh.expiry = time.AfterFunc(b.maxWait, func() { b.expire(fresh) })
+		fresh.expiry = time.AfterFunc(b.maxWait, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.drop(fresh, unavailable(context.DeadlineExceeded))
+		})
 		b.waiting = append(b.waiting, fresh)
 	}
 	last := b.waiting[len(b.waiting)-1]
@@ -107,12 +111,6 @@ func (b *batcher[T]) leave(joined *batch[T], item T, bytes int) bool {
 		b.drop(joined, nil)
 	}
 	return true
-}
-
-func (b *batcher[T]) expire(late *batch[T]) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.drop(late, unavailable(context.DeadlineExceeded))
 }
 
 // drop ends a batch unwritten, if it is still waiting. It requires mu.

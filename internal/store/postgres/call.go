@@ -56,6 +56,11 @@ func unavailable(err error) error {
 	return fmt.Errorf("%w: PostgreSQL cannot be reached", job.ErrUnavailable)
 }
 
+// send runs a batch on the work pool, as one transaction.
+func (s *Store) send(timeout time.Duration, what string, batch *pgx.Batch) error {
+	return s.call(s.life, timeout, what, func(ctx context.Context) error { return s.work.SendBatch(ctx, batch).Close() })
+}
+
 // exec runs a statement on the work pool.
 func (s *Store) exec(ctx context.Context, what, sql string, args ...any) error {
 	return s.each(ctx, s.work, what, func(pgx.CollectableRow) error { return nil }, sql, args...)

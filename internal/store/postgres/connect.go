@@ -42,7 +42,7 @@ func parseURL(o Options) (*pgxpool.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.Schema == "" || len(o.Schema) > maxSchemaName || o.Schema != asText(o.Schema) {
+	if len(o.Schema) > maxSchemaName || o.Schema != asText(o.Schema) {
 		return nil, fmt.Errorf("storage.postgres_schema must be a name of 1 to %d bytes", maxSchemaName)
 	}
 	if !strings.Contains(o.URL, "pool_max_conns") {
@@ -86,15 +86,13 @@ func prepareDatabase(ctx context.Context, cfg *pgx.ConnConfig, o Options) error 
 	if err := requireOwnSessions(ctx, conn); err != nil {
 		return fmt.Errorf("check storage.postgres_url: %w", err)
 	}
-	var syncCommit, fsync string
-	err = conn.QueryRow(ctx, `SELECT current_setting('synchronous_commit'), current_setting('fsync')`).Scan(&syncCommit, &fsync)
+	rows, _ := conn.Query(ctx, `SELECT name FROM pg_catalog.pg_settings WHERE name IN ('synchronous_commit', 'fsync') AND setting = 'off'`)
+	off, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return fmt.Errorf("read PostgreSQL's settings: %w", err)
 	}
-	for name, value := range map[string]string{"synchronous_commit": syncCommit, "fsync": fsync} {
-		if value == "off" {
-			o.Logger.Warn("PostgreSQL has " + name + " off, so a crash can lose jobs that got a 202; turn it on")
-		}
+	for _, name := range off {
+		o.Logger.Warn("PostgreSQL has " + name + " off, so a crash can lose jobs that got a 202; turn it on")
 	}
 	if _, err = conn.Exec(ctx, sessionSettings(o.Schema, prepareTimeout)); err == nil {
 		err = migrate(ctx, conn, o.Schema)

@@ -146,17 +146,9 @@ func (d *dueSet) searchIn(wait time.Duration) {
 	}
 }
 
-// findings are what one search found.
-type findings struct {
-	partitions []job.Partition
-	jobs       int
-	until      time.Time     // the database's clock
-	next       time.Duration // until another job comes due
-}
-
 const (
 	cameDueQuery = `
-		SELECT route, tenant, endpoint, count(*) FROM (
+		SELECT route, tenant, endpoint, sum(count(*)) OVER ()::bigint FROM (
 			SELECT j.* FROM ready_ranges r, LATERAL (
 				SELECT route, tenant, endpoint FROM jobs
 				WHERE route = r.route AND is_retry = r.is_retry AND run_at BETWEEN coalesce($1, now()) - $2::interval AND now()
@@ -170,35 +162,32 @@ const (
 )
 
 // queueSearch adds to the batch a search for the jobs that came due since the last
-// one, or up to slack before that. The findings are filled in as the batch is read.
-func (d *dueSet) queueSearch(batch *pgx.Batch, slack time.Duration) *findings {
+// one, or up to slack before that. It acts on what it finds as the batch is read.
+func (d *dueSet) queueSearch(batch *pgx.Batch, slack time.Duration) {
 	d.mu.Lock()
 	since := zeronull.Timestamptz(d.searched)
 	d.mu.Unlock()
-	f := new(findings)
-	batch.Queue(cameDueQuery, since, slack, maxSearchJobs).Query(func(rows pgx.Rows) (err error) {
-		f.partitions, err = pgx.CollectRows(rows, func(r pgx.CollectableRow) (job.Partition, error) {
-			var jobs int
-			p, err := scanPartition(r, &jobs)
-			f.jobs += jobs
-			return p, err
-		})
+	batch.Queue(cameDueQuery, since, slack, maxSearchJobs).Query(func(rows pgx.Rows) error {
+		var jobs int
+		partitions, err := pgx.CollectRows(rows, func(r pgx.CollectableRow) (job.Partition, error) { return scanPartition(r, &jobs) })
+		d.add(partitions...)
+		if jobs >= maxSearchJobs {
+			signal(d.rescanWanted)
+		}
 		return err
 	})
-	batch.Queue(nextDueQuery).QueryRow(func(r pgx.Row) error { return r.Scan(&f.until, &f.next) })
-	return f
-}
-
-// take acts on a search's findings.
-func (d *dueSet) take(f *findings) {
-	d.add(f.partitions...)
-	d.searchIn(f.next)
-	if f.jobs >= maxSearchJobs {
-		signal(d.rescanWanted)
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.searched = f.until
+	batch.Queue(nextDueQuery).QueryRow(func(r pgx.Row) error {
+		var until time.Time
+		var next time.Duration
+		if err := r.Scan(&until, &next); err != nil {
+			return err
+		}
+		d.searchIn(next)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.searched = until
+		return nil
+	})
 }
 
 // untilTimer returns how long the timer has to go. If that is no time, it unsets the timer.
@@ -223,10 +212,8 @@ func (s *Store) followTimers() {
 			continue
 		}
 		var batch pgx.Batch
-		found := s.due.queueSearch(&batch, 2*timerEvery)
-		if s.call(s.life, s.opts.Timeout, "find due jobs", func(ctx context.Context) error { return s.work.SendBatch(ctx, &batch).Close() }) == nil {
-			s.due.take(found)
-		}
+		s.due.queueSearch(&batch, 2*timerEvery)
+		_ = s.send(s.opts.Timeout, "find due jobs", &batch) // the poll makes up for a failure
 		s.sleep(timerEvery)
 	}
 }

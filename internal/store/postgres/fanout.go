@@ -36,8 +36,7 @@ func (s *Store) enqueueFanOut(ctx context.Context, jobs []*job.Job, quota job.Qu
 			unstored, err = pgx.CollectRows(rows, pgx.RowToStructByPos[unstoredJob])
 			return err
 		})
-	err := s.call(s.life, timeout, "enqueue", func(ctx context.Context) error { return s.work.SendBatch(ctx, &batch).Close() })
-	if err != nil {
+	if err := s.send(timeout, "enqueue", &batch); err != nil {
 		return nil, err
 	}
 	return sub, s.answer(in, unstored)

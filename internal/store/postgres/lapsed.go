@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	"relay/internal/job"
@@ -11,8 +10,8 @@ import (
 // MarkAttempt implements store.Queue. The lease is mark enough: see the SQL function expire_leases.
 func (s *Store) MarkAttempt(job.ID, time.Time) (unmark func()) { return func() {} }
 
-// addLapsed adds to a job the attempts whose leases ran out, but for those that it
-// has already, as it does after a rekey.
+// addLapsed adds to a job the attempts whose leases ran out. Whatever stores the
+// job's attempts again has them all, and so clears the column.
 func addLapsed(p *job.Progress, column []byte) error {
 	if column == nil {
 		return nil
@@ -23,12 +22,7 @@ func addLapsed(p *job.Progress, column []byte) error {
 	}
 	for _, a := range lapsed {
 		a.StartedAt = a.StartedAt.UTC()
-		isKnown := slices.ContainsFunc(p.Attempts, func(known job.Attempt) bool {
-			return known.StartedAt.Equal(a.StartedAt) && known.Error == a.Error
-		})
-		if !isKnown {
-			p.Attempts = append(p.Attempts, a)
-		}
+		p.Attempts = append(p.Attempts, a)
 	}
 	p.Attempts = p.Attempts[max(0, len(p.Attempts)-job.MaxAttemptsKept):]
 	return nil

@@ -64,30 +64,31 @@ const pollQuery = `
 func (s *Store) pollOnce() error {
 	ctx, cancel := context.WithTimeout(s.life, s.opts.Timeout)
 	defer cancel()
-	var (
-		batch                       pgx.Batch
-		version                     int
-		usedBytes                   int64
-		paused                      []string
-		canSweep, hasOutbox, hasNew bool
-	)
+	var batch pgx.Batch
 	ids, tokens := s.leases.list()
 	batch.Queue(`SELECT renew_leases($1, $2, $3)`, ids, tokens, s.opts.Lease)
 	if s.keys != nil { // a relay that lacks the key takes it off the list while nothing is stored under it
 		batch.Queue(registerKey, s.currentKey())
 	}
 	names, heard := positionsOf(s.watchers.list())
-	batch.Queue(pollQuery, names, heard, s.opts.HistoryEntries).QueryRow(func(r pgx.Row) error {
-		err := r.Scan(&version, &paused, &usedBytes, &canSweep, &hasOutbox, &hasNew)
-		return cmp.Or(err, checkVersion(version))
-	})
-	found := s.due.queueSearch(&batch, commitSlack+pollEvery)
-	if err := s.polling.SendBatch(ctx, &batch).Close(); err != nil {
+	batch.Queue(pollQuery, names, heard, s.opts.HistoryEntries).QueryRow(s.readPoll)
+	s.due.queueSearch(&batch, commitSlack+pollEvery)
+	return s.polling.SendBatch(ctx, &batch).Close()
+}
+
+func (s *Store) readPoll(r pgx.Row) error {
+	var (
+		version                     int
+		usedBytes                   int64
+		paused                      []string
+		canSweep, hasOutbox, hasNew bool
+	)
+	err := r.Scan(&version, &paused, &usedBytes, &canSweep, &hasOutbox, &hasNew)
+	if err = cmp.Or(err, checkVersion(version)); err != nil {
 		return err
 	}
 	s.usedBytes.Store(usedBytes)
 	s.due.setPaused(paused)
-	s.due.take(found)
 	for c, isWanted := range map[chan struct{}]bool{s.sweepWanted: canSweep, s.outboxWanted: hasOutbox, s.refreshWanted: hasNew} {
 		if isWanted {
 			signal(c)

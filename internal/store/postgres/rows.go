@@ -120,7 +120,10 @@ func bytesOrNull(s string) []byte {
 const (
 	jobColumns = `id, seq, size, route, tenant, endpoint, mode, status, method, masked_path, order_key, is_callback,
 		attempt_count, attempts, sealed_attempts, lapsed_attempts, outcome_unknown, due, dead_at, expires_at, attributes, death_cause,
-		blocked, coalesce(run_at > now(), false), CASE WHEN kept_until > now() THEN kept_until END`
+		CASE WHEN kept_until > now() THEN kept_until END, ` + waitingFor
+	waitingFor = `CASE WHEN blocked THEN '` + string(job.ForOrder) + `'
+		WHEN run_at > now() AND status = 'retrying' THEN '` + string(job.ForBackoff) + `'
+		WHEN run_at > now() THEN '` + string(job.ForDelay) + `' ELSE '' END`
 	hasResponse = `(SELECT true FROM responses r WHERE r.id = j.id AND ` + showsResponse + `) IS NOT NULL`
 	// A job that waits for a retry has its last response too, but does not show it.
 	showsResponse = `(j.status = 'dlq' OR j.kept_until > now())`
@@ -149,12 +152,11 @@ func (c coder) scanJob(r pgx.CollectableRow, more ...any) (*storedJob, error) {
 		e                                 encoded
 		tenant, method, orderKey          []byte
 		due, deadAt, expiresAt, keptUntil pgtype.Timestamptz
-		blocked, early                    bool
 	)
 	err := r.Scan(append([]any{
 		&e.id, &j.Version, &j.size, &j.Route, &tenant, &j.Endpoint, (*string)(&j.Mode), (*string)(&j.Status), &method, &e.maskedPath,
 		&orderKey, &j.IsCallback, &j.AttemptCount, &e.attempts, &e.sealedAttempts, &e.lapsed, &j.OutcomeUnknown, &due, &deadAt, &expiresAt,
-		&e.attributes, &e.cause, &blocked, &early, &keptUntil, &e.path, &e.header, &e.body, &j.HasResponse,
+		&e.attributes, &e.cause, &keptUntil, (*string)(&j.WaitingFor), &e.path, &e.header, &e.body, &j.HasResponse,
 	}, more...)...)
 	if err != nil {
 		return nil, err
@@ -167,14 +169,6 @@ func (c coder) scanJob(r pgx.CollectableRow, more ...any) (*storedJob, error) {
 	}
 	j.Tenant, j.Method, j.OrderKey = string(tenant), string(method), string(orderKey)
 	j.Due, j.DeadAt, j.ExpiresAt, j.KeptUntil = due.Time, deadAt.Time, expiresAt.Time, keptUntil.Time
-	switch {
-	case blocked:
-		j.WaitingFor = job.ForOrder
-	case early && j.Status == job.Retrying:
-		j.WaitingFor = job.ForBackoff
-	case early:
-		j.WaitingFor = job.ForDelay
-	}
 	return &j, nil
 }
 

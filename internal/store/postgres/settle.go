@@ -121,9 +121,6 @@ func (s *Store) settleAll(batch []*settlement) error {
 			callbacks = append(callbacks, *st.callback)
 			outcomes[i].CallbackOrdinal = zeronull.Int4(len(callbacks))
 		}
-		if st.callback != nil && st.Callback.OrderKey != "" {
-			orderDigests = append(orderDigests, st.callback.OrderDigest)
-		}
 		if st.response != nil {
 			responses = append(responses, *st.response)
 			outcomes[i].ResponseOrdinal = zeronull.Int4(len(responses))

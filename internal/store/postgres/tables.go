@@ -48,16 +48,13 @@ func (s *Store) Watch(ctx context.Context, table string, apply func(store.Row)) 
 	ws, w := &s.watchers, &watcher{apply: apply}
 	ws.reading.Lock()
 	defer ws.reading.Unlock()
-	ws.mu.Lock()
-	ws.of[table] = w
-	ws.mu.Unlock()
-	err := s.catchUp(ctx, map[string]*watcher{table: w})
-	if err != nil {
-		ws.mu.Lock()
-		delete(ws.of, table)
-		ws.mu.Unlock()
+	if err := s.catchUp(ctx, map[string]*watcher{table: w}); err != nil {
+		return err
 	}
-	return err
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.of[table] = w
+	return nil
 }
 
 // A watcher that has heard of nothing need not hear of deletions.

@@ -69,15 +69,15 @@ func (s *Store) Backup(context.Context, *tar.Writer) error { return store.ErrNoB
 
 // stale is a job, a response or a table's row that is not under the first key.
 type stale struct {
-	Kind, ID  string
-	Size      int
-	Name, Key []byte // of a table's row
+	Kind, ID string
+	Size     int
+	tableRow
 }
 
 const staleQuery = `
-	SELECT 'row', '', length(value), name, key FROM table_rows WHERE value IS NOT NULL AND key_of(value) IS DISTINCT FROM $1
-	UNION ALL SELECT 'response', id, size, NULL, NULL FROM responses WHERE key_of(header) IS DISTINCT FROM $1
-	UNION ALL SELECT 'job', id, size, NULL, NULL FROM jobs
+	SELECT 'row', '', length(value), name, key, version, value FROM table_rows WHERE value IS NOT NULL AND key_of(value) IS DISTINCT FROM $1
+	UNION ALL SELECT 'response', id, size, NULL, NULL, 0, NULL FROM responses WHERE key_of(header) IS DISTINCT FROM $1
+	UNION ALL SELECT 'job', id, size, NULL, NULL, 0, NULL FROM jobs
 	WHERE key_of(attributes) IS DISTINCT FROM $1 OR attempts IS NOT NULL OR key_of(sealed_attempts) <> $1
 		OR death_cause IS NOT NULL AND key_of(death_cause) IS DISTINCT FROM $1`
 
@@ -118,20 +118,20 @@ func (s *Store) Rekey(ctx context.Context, report store.Report) error {
 
 func (s *Store) rekeyBatch(ctx context.Context, batch []stale) error {
 	var ids []string
-	var names, keys [][]byte
+	var rows []tableRow
 	for _, item := range batch {
 		switch item.Kind {
 		case "job":
 			ids = append(ids, item.ID)
 		case "row":
-			names, keys = append(names, item.Name), append(keys, item.Key)
+			rows = append(rows, item.tableRow)
 		default:
 			if err := s.rekeyResponse(ctx, item.ID); err != nil && !errors.Is(err, job.ErrNotKept) {
 				return err
 			}
 		}
 	}
-	if err := s.rekeyTableRows(ctx, names, keys); err != nil {
+	if err := s.rekeyTableRows(ctx, rows); err != nil {
 		return err
 	}
 	return s.rekeyJobs(ctx, ids)
@@ -180,20 +180,17 @@ func (s *Store) rekeyResponse(ctx context.Context, id string) error {
 		WHERE id = $1 AND serial = $2`, id, serial, response)
 }
 
-// rekeyTableRows leaves their versions as they are, since their values are.
-func (s *Store) rekeyTableRows(ctx context.Context, names, keys [][]byte) error {
-	rows, err := collect(ctx, s, s.work, "rekey", func(r pgx.CollectableRow) (tableRow, error) {
-		row, err := pgx.RowToStructByPos[tableRow](r)
-		if err != nil || row.Value == nil {
-			return row, err
-		}
+// rekeyTableRows leaves their versions as they are, since their values are. It passes
+// over a row that has changed since it was read, and takes the lock of put_table_rows.
+func (s *Store) rekeyTableRows(ctx context.Context, rows []tableRow) error {
+	for i, row := range rows {
 		value, err := s.unbox(row.Value, string(row.Name), string(row.Key))
-		row.Value = s.box(value, string(row.Name), string(row.Key))
-		return row, err
-	}, `SELECT r.name, r.key, version, value FROM unnest($1::bytea[], $2::bytea[]) e (name, key),
-		LATERAL (SELECT * FROM table_rows WHERE key = e.key OFFSET 0) r WHERE r.name = e.name`, names, keys)
-	if err != nil || len(rows) == 0 {
-		return err
+		if err != nil {
+			return unavailable(err)
+		}
+		rows[i].Value = s.box(value, string(row.Name), string(row.Key))
 	}
-	return s.exec(ctx, "rekey", `SELECT rekey_table_rows($1)`, rows)
+	return s.exec(ctx, "rekey", `UPDATE table_rows t SET value = r.value
+		FROM pg_advisory_xact_lock(hashtext(current_schema()), -5), unnest($1::table_row[]) r
+		WHERE t.key = ANY (ARRAY[r.key]) AND (t.name = r.name AND t.version = r.version) IS TRUE`, rows)
 }

@@ -11,24 +11,17 @@ BEGIN
         ORDER BY id FOR UPDATE);
 END $$;
 
--- Ends jobs that will not be delivered, and frees their keys. The caller has locked them.
-CREATE FUNCTION withdraw(ids text[], ending text, keep_history boolean) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    keys uuid[] := array_remove(ARRAY(SELECT dedup_key FROM jobs WHERE id = ANY (ids)), NULL);
-BEGIN
-    UPDATE jobs SET status = ending, seq = nextval('sequence_numbers'), size = 0, blocked = false, run_at = NULL, dead_at = NULL
-    WHERE id = ANY (ids);
-    PERFORM free_keys(keys, ids), forget(ids, keep_history);
-END $$;
-
--- Cancels waiting jobs or discards dead ones, and counts them.
+-- Cancels waiting jobs or discards dead ones, frees their keys, and counts them.
 CREATE FUNCTION drop_jobs(ids text[], seqs bigint[], ending text, keep_history boolean) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     order_digests uuid[] := CASE ending WHEN 'cancelled' THEN order_digests_of(ids) ELSE '{}' END;
 BEGIN
     PERFORM lock_order_keys(order_digests);
     ids := lock_unchanged(ids, seqs, CASE ending WHEN 'cancelled' THEN '{queued,retrying}' WHEN 'discarded' THEN '{dlq}' END::text[]);
-    PERFORM withdraw(ids, ending, keep_history), advance_order_keys(order_digests);
+    UPDATE jobs SET status = ending, seq = nextval('sequence_numbers'), size = 0, blocked = false, run_at = NULL, dead_at = NULL
+    WHERE id = ANY (ids);
+    PERFORM free_keys(ARRAY(SELECT dedup_key FROM jobs WHERE id = ANY (ids) AND dedup_key IS NOT NULL), ids);
+    PERFORM forget(ids, keep_history), advance_order_keys(order_digests);
     RETURN cardinality(ids);
 END $$;
 
@@ -36,7 +29,7 @@ END $$;
 CREATE FUNCTION kill_jobs(batch kill_row[], callbacks job_row[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     given         text[] := ARRAY(SELECT id FROM unnest(batch));
-    order_digests uuid[] := order_digests_of(given) || ARRAY(SELECT order_digest FROM unnest(callbacks) WHERE order_digest IS NOT NULL);
+    order_digests uuid[] := order_digests_of(given);
     ids           text[];
 BEGIN
     PERFORM lock_order_keys(order_digests);
@@ -79,7 +72,7 @@ BEGIN
             SELECT r.size, r.masked_path, r.folded_path, r.attributes, r.key_hash, r.attempts, r.sealed_attempts, r.had_failure, r.folded_error,
                 r.trace_id, seqs[i], start + waits[i], CASE WHEN j.order_digest IS NULL THEN start + waits[i] + i * interval '1 microsecond' END
             FROM array_position(given, j.id) i, unnest(ARRAY[batch[i]]) r),
-            status = 'queued', attempt_count = 0, dead_at = NULL, death_cause = NULL, expires_at = NULL,
+            status = 'queued', attempt_count = 0, dead_at = NULL, death_cause = NULL, expires_at = NULL, lapsed_attempts = NULL,
             is_retry = true, blocked = j.order_digest IS NOT NULL
         WHERE j.id = ANY (ids) AND (with_payloads OR key_of(j.attributes) IS NULL)
         RETURNING j.id)
@@ -120,7 +113,7 @@ BEGIN
     ) = (
         SELECT r.masked_path, r.folded_path, r.attributes, r.key_hash,
             r.attempts, r.sealed_attempts, r.had_failure, r.death_cause, r.folded_error
-        FROM unnest(ARRAY[batch[array_position(given, j.id)]]) r)
+        FROM unnest(ARRAY[batch[array_position(given, j.id)]]) r), lapsed_attempts = NULL
     WHERE j.id = ANY (ids);
     PERFORM rewrite_payloads(batch, ids);
 END $$;

@@ -22,7 +22,7 @@ END $$;
 
 -- Returns the ordinals in the batch of the outcomes that it records, now or
 -- in a call whose answer was lost. An outcome's status is null for a release.
--- order_digests are those of the jobs and of the callbacks.
+-- order_digests are those of the jobs; a callback has none.
 --
 -- The batch is sorted by id, the order of the locks. To keep that order, the join must be
 -- a look-up for each outcome in turn, whatever the statistics say. ANY and IS TRUE see to

@@ -41,7 +41,7 @@ END $$;
 CREATE FUNCTION sweep(history_entries bigint, OUT routes text[], OUT more boolean) LANGUAGE plpgsql AS $$
 DECLARE
     step    CONSTANT integer := 5000;
-    expired text[];
+    expired bigint;
     excess  bigint;
     freed   bigint;
 BEGIN
@@ -50,11 +50,7 @@ BEGIN
         RETURN;
     END IF;
 
-    SELECT array_agg(id), array_agg(DISTINCT route) INTO expired, routes
-    FROM (SELECT id, route FROM jobs WHERE lease_until <= now() ORDER BY lease_until LIMIT step FOR UPDATE SKIP LOCKED) e;
-    IF expired IS NOT NULL THEN
-        PERFORM expire_leases(expired);
-    END IF;
+    SELECT count(*), array_agg(DISTINCT route) INTO expired, routes FROM expire_leases(step) route;
     more := end_kept_jobs(step, history_entries > 0);
 
     excess := excess_history(history_entries);
@@ -67,7 +63,7 @@ BEGIN
     SELECT max(lapse_keys(kind, step, now())) INTO freed FROM unnest('{dedup_key,inbound_key,lapsed_key}'::text[]) kind;
 
     -- The folds come last, because a writer whose row is folded waits for this commit.
-    more := fold_backlogs(step) = step OR more OR excess > step OR freed = step OR coalesce(cardinality(expired), 0) = step;
+    more := fold_backlogs(step) = step OR more OR excess > step OR freed = step OR expired = step;
     WITH folded AS (
         DELETE FROM totals WHERE ctid = ANY (ARRAY(SELECT ctid FROM totals WHERE backend > 0 FOR UPDATE SKIP LOCKED))
         RETURNING *)

@@ -36,14 +36,3 @@ BEGIN
         SELECT ctid FROM table_rows WHERE goes_at <= now() ORDER BY goes_at LIMIT 2 * cardinality(batch)));
     RETURN written;
 END $$;
-
--- Replaces the value of each row whose version is still the one given.
-CREATE FUNCTION rekey_table_rows(batch table_row[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    r table_row;
-BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), -5);
-    FOREACH r IN ARRAY batch LOOP
-        UPDATE table_rows SET value = r.value WHERE key = r.key AND name = r.name AND version = r.version;
-    END LOOP;
-END $$;

@@ -13,7 +13,7 @@ DO $$
 BEGIN
     IF (SELECT version FROM relay_schema) >= 1 THEN
         DROP FUNCTION IF EXISTS add_jobs, advance_lanes, cancel, claim, discard, enqueue, front, import, lock_dead, lock_due,
-            lock_lanes, next_due, release, renew, replay, settle, tally_jobs, tally_keys CASCADE;
+            lock_lanes, next_due, release, renew, replay, settle, tally_jobs, tally_keys, withdraw CASCADE;
         DROP VIEW IF EXISTS whole_jobs;
         DROP TYPE IF EXISTS new_job, revival, settlement CASCADE;
     END IF;
@@ -77,7 +77,7 @@ ALTER TABLE jobs DROP min_version, ALTER key_hash DROP DEFAULT, ALTER attributes
 -- attempts, since those may be encrypted. They are joined when the job is read.
 ALTER TABLE jobs
     ADD leased_at       timestamptz, -- null unless delivering
-    ADD lapsed_attempts jsonb;       -- since the job was last settled
+    ADD lapsed_attempts jsonb;       -- since its attempts were last stored
 
 -- One table of dedup keys. A key's kind is what it counts as in totals. A lapsed one is past its
 -- window and has a job that waits or is dead; its until says only when the sweep looks at it again.
