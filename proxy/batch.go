@@ -59,12 +59,7 @@ func (p *Proxy) serveBatch(ctx *fasthttp.RequestCtx, route *routing.Route) {
 	if refusal, refused := errors.AsType[*job.Refusal](err); refused {
 		err = httpd.ErrorFor(err).AtLine(b.Line(refusal.Index))
 	}
-	if err != nil {
-		httpd.ErrorFor(err).Send(ctx)
-		return
-	}
-	acknowledgeAll(ctx, b.Jobs, receipts)
-	p.Routes.Counters.Ack.UpdateDuration(ctx.Time())
+	p.acknowledgeAll(ctx, b.Jobs, receipts, err)
 }
 
 // acceptBatch stores the jobs of b's body, which loan holds.

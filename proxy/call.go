@@ -65,21 +65,16 @@ func (c *call) begin(ctx *fasthttp.RequestCtx, route *routing.Route, rest string
 		return false
 	}
 	limits := &c.proxy.Routes.Config().Server
-	c.loan = httpd.Loan{Budget: c.budget(), Route: route.Name, Tenant: c.job.Tenant}
+	c.loan = httpd.Loan{Budget: &c.proxy.jobBodies, Route: route.Name, Tenant: c.job.Tenant}
+	if mode == job.Sync {
+		c.loan.Budget = &c.proxy.callBodies
+	}
 	body, ok := c.loan.Read(ctx, c.bodyBuffer, limits.MaxBodyBytes, limits.MaxBufferedBytes)
 	if ok && cap(body) <= maxPooledBody {
 		c.bodyBuffer = body
 	}
 	c.job.Body = body
 	return ok
-}
-
-// budget returns the count that the call's body belongs to.
-func (c *call) budget() *httpd.Budget {
-	if c.job.Mode == job.Sync {
-		return &c.proxy.callBodies
-	}
-	return &c.proxy.jobBodies
 }
 
 // methodName is string(method), with no allocation for the usual ones.

@@ -7,6 +7,7 @@ import (
 
 	"relay/internal/httpd"
 	"relay/internal/job"
+	"relay/internal/routing"
 )
 
 // serveJob answers 202 once the job is on stable storage.
@@ -24,6 +25,22 @@ func (c *call) serveJob() {
 	}
 	acknowledge(c.ctx, receipt)
 	c.proxy.Routes.Counters.Ack.UpdateDuration(c.start)
+}
+
+// serveEvent answers 202 once a job for each endpoint that wants the event is on stable storage.
+func (p *Proxy) serveEvent(ctx *fasthttp.RequestCtx, route *routing.Route) {
+	c := p.calls.Get().(*call)
+	defer c.release()
+	if !c.begin(ctx, route, "", job.Async) {
+		return
+	}
+	var receipts []job.Receipt
+	jobs, err := p.Acceptor.FanOut(p.alive, route.Route, &c.draft)
+	if len(jobs) > 0 {
+		copies := min((len(jobs)-1)*len(jobs[0].Body), job.MaxCopyBytes) // that the store makes of their one body
+		receipts, err = p.accept(route, jobs, &c.loan, copies+len(jobs)*jobOverhead)
+	}
+	p.acknowledgeAll(ctx, jobs, receipts, err)
 }
 
 // enqueue hands a failed sync call to the store. It holds its idempotency key, if
@@ -60,8 +77,12 @@ func acknowledge(ctx *fasthttp.RequestCtx, r job.Receipt) {
 	ctx.Response.SetBody(append(appendReceipt(make([]byte, 0, 96), r, ""), '\n'))
 }
 
-// acknowledgeAll answers for the jobs of a batch or an event.
-func acknowledgeAll(ctx *fasthttp.RequestCtx, jobs []*job.Job, receipts []job.Receipt) {
+// acknowledgeAll answers for the jobs of a batch or an event, or says why they were not stored.
+func (p *Proxy) acknowledgeAll(ctx *fasthttp.RequestCtx, jobs []*job.Job, receipts []job.Receipt, err error) {
+	if err != nil {
+		httpd.ErrorFor(err).Send(ctx)
+		return
+	}
 	ctx.SetStatusCode(fasthttp.StatusAccepted)
 	ctx.SetContentType("application/json")
 	ctx.Response.SetBodyString(`{"jobs":[`)
@@ -73,6 +94,7 @@ func acknowledgeAll(ctx *fasthttp.RequestCtx, jobs []*job.Job, receipts []job.Re
 		ctx.Response.AppendBody(appendReceipt(item, r, jobs[i].Endpoint))
 	}
 	ctx.Response.AppendBodyString("]}\n")
+	p.Routes.Counters.Ack.UpdateDuration(ctx.Time())
 }
 
 // appendReceipt writes its JSON by hand: this is the hottest reply, and no id or

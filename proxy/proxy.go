@@ -153,11 +153,9 @@ func splitRoute(target string) (name, rest string) {
 	return target, ""
 }
 
-// allowFunc admits a caller who may use the route, or else replies.
-type allowFunc func(ctx *fasthttp.RequestCtx, route string) bool
-
-// findRoute returns the named route if the caller may use it in this mode. Otherwise it replies, and returns nil.
-func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow allowFunc, name string, mode job.Mode) *routing.Route {
+// findRoute returns the named route if the caller may use it in this mode. Otherwise it returns nil,
+// and it or allow has replied.
+func (p *Proxy) findRoute(ctx *fasthttp.RequestCtx, allow func(*fasthttp.RequestCtx, string) bool, name string, mode job.Mode) *routing.Route {
 	// The key is checked first, so that a stranger cannot learn which routes exist.
 	if !allow(ctx, name) {
 		return nil

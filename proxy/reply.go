@@ -113,7 +113,7 @@ func (c *call) replyCancelled() {
 		c.noteUnsent(context.Cause(c.waiting))
 	}
 	c.ending = job.Cancelled
-	if c.isAborted() {
+	if c.waiting != nil && errors.Is(context.Cause(c.waiting), errAborted) { // a shutdown, and not a caller that left
 		c.ending = job.Failed
 		c.stamp(upstream.Verdict{})
 		httpd.Fail(c.ctx, fasthttp.StatusServiceUnavailable, "shutting_down",
@@ -129,11 +129,6 @@ func (c *call) replyCancelled() {
 func (c *call) closeWithoutReply() {
 	c.ctx.HijackSetNoResponse(true)
 	c.ctx.Hijack(func(net.Conn) {})
-}
-
-// isAborted tells a shutdown from a caller that left.
-func (c *call) isAborted() bool {
-	return c.waiting != nil && errors.Is(context.Cause(c.waiting), errAborted)
 }
 
 // log adds the call to the request log, unless the Store has it.

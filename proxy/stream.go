@@ -79,36 +79,31 @@ func (s *stream) WriteTo(w io.Writer) (written int64, _ error) {
 	}
 	defer context.AfterFunc(c.proxy.alive, func() { httpd.Cut(client) })()
 
-	if len(s.start) > 0 {
-		if _, err := w.Write(s.start); err != nil {
-			return 0, s.broke(err, true)
-		}
-		written = int64(len(s.start))
-	}
-	if s.rest == nil {
-		c.ending = s.status
-		return written, nil
-	}
-	buf := make([]byte, smallCopyBytes)
-	for {
-		n, err := s.rest.Read(buf)
-		if n > 0 {
-			if _, err := w.Write(buf[:n]); err != nil {
+	var buf []byte
+	var err error
+	for part := s.start; ; {
+		if len(part) > 0 {
+			if _, err := w.Write(part); err != nil {
 				return written, s.broke(err, true)
 			}
-			written += int64(n)
+			written += int64(len(part))
 		}
-		if errors.Is(err, io.EOF) {
+		switch {
+		case s.rest == nil || errors.Is(err, io.EOF):
 			c.ending = s.status
 			return written, nil
-		} else if err != nil {
+		case err != nil:
 			return written, s.broke(err, c.waiting.Err() != nil)
-		}
-		if n == len(buf) && n < largeCopyBytes {
+		case buf == nil:
+			buf = make([]byte, smallCopyBytes)
+		case len(part) == len(buf) && len(buf) < largeCopyBytes:
 			large := c.proxy.copyBuffers.Get().(*[largeCopyBytes]byte)
 			defer c.proxy.copyBuffers.Put(large)
 			buf = large[:]
 		}
+		var n int
+		n, err = s.rest.Read(buf)
+		part = buf[:n]
 	}
 }
 

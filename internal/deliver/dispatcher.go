@@ -85,7 +85,7 @@ func Start(o Options) *Dispatcher {
 		largeJobs: newBudget(maxLargeJobBytes), responses: newBudget(maxResponseBytes),
 		storeLog: rate.Sometimes{Interval: logInterval}, leaseLog: rate.Sometimes{Interval: logInterval},
 		shortageLog: rate.Sometimes{Interval: logInterval},
-		routes:      map[string]*route{},
+		routes:      map[string]*route{}, paces: paces{replays: map[uint64]pace{}},
 	}
 	d.settling, d.cutSettling = context.WithCancel(context.Background())
 	d.attempting, d.cutAttempts = context.WithCancelCause(context.Background())
@@ -99,7 +99,10 @@ func Start(o Options) *Dispatcher {
 func (d *Dispatcher) Reload() {
 	d.inbox.post(func() {
 		for _, r := range d.routes {
-			r.reconfigure()
+			r.inForce, r.failingQueue = d.Routes.Route(r.name), nil
+			for p := range r.turns.All() {
+				p.resume()
+			}
 		}
 	})
 }

@@ -140,16 +140,6 @@ func (m *memory) ReadBody(ctx context.Context, p []byte) (int, error) {
 	return n, nil
 }
 
-// restoreBody puts a lent body back in the job.
-func (m *memory) restoreBody(ctx context.Context) (err error) {
-	if body, wasLent := m.endLending(); body != nil {
-		m.job.Body = body
-	} else if wasLent {
-		m.job.Body, err = m.readBodyAgain(ctx)
-	}
-	return err
-}
-
 func (m *memory) endLending() (body []byte, wasLent bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -202,21 +192,24 @@ func (m *memory) countWaits(change int) time.Duration {
 }
 
 // prepare gathers what a store needs in memory to record the settlement.
-func (m *memory) prepare(ctx context.Context, s job.Settlement, route *routing.Route) error {
-	if s.Outcome == job.Die && s.Response == nil && route.Keep > 0 && hadResponse(m.job) { // which goes to the DLQ with it
+func (m *memory) prepare(ctx context.Context, s job.Settlement, route *routing.Route) (err error) {
+	isAnswered := func(a job.Attempt) bool { return a.StatusCode != 0 }
+	if s.Outcome == job.Die && s.Response == nil && route.Keep > 0 && slices.ContainsFunc(m.job.Attempts, isAnswered) {
+		// An earlier response goes to the DLQ with the job.
 		m.LendBody() // or it would wait with a loan that the holder of the other may need
 		if err := m.Reserve(ctx, int(route.MaxResponseBytes)); err != nil {
 			return err
 		}
 	}
-	if s.Outcome == job.Die || s.Keep > 0 || s.Response != nil {
-		return m.restoreBody(ctx)
+	if s.Outcome != job.Die && s.Keep == 0 && s.Response == nil {
+		return nil
 	}
-	return nil
-}
-
-func hadResponse(j *job.Job) bool {
-	return slices.ContainsFunc(j.Attempts, func(a job.Attempt) bool { return a.StatusCode != 0 })
+	if body, wasLent := m.endLending(); body != nil {
+		m.job.Body = body
+	} else if wasLent {
+		m.job.Body, err = m.readBodyAgain(ctx)
+	}
+	return err
 }
 
 // free repays the loans. A timer may refer to m a little longer, so it lets go of the job too.

@@ -32,9 +32,6 @@ func (ps *paces) wait(j *job.Job) time.Duration {
 	}
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if ps.replays == nil {
-		ps.replays = map[uint64]pace{}
-	}
 	now, p := time.Now(), ps.replays[j.Pace.Replay]
 	var wait time.Duration
 	if now.Before(p.next) {

@@ -66,14 +66,6 @@ func (r *route) activate() {
 	}
 }
 
-// reconfigure takes up the route's present settings.
-func (r *route) reconfigure() {
-	r.inForce, r.failingQueue = r.d.Routes.Route(r.name), nil
-	for p := range r.turns.All() {
-		p.resume()
-	}
-}
-
 func (r *route) markDue(name job.Partition) {
 	p := r.turns.Find(name)
 	if p == nil {

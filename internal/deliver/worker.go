@@ -57,16 +57,13 @@ func (d *Dispatcher) hand(t *task) {
 		d.running.Go(func() {
 			w := &worker{Dispatcher: d, marked: make(chan func())}
 			for ; t != nil; t = <-d.tasks {
-				w.work(t)
+				done := t
+				w.deliver(done)
+				done.job = nil // an idle worker must not keep a body in memory
+				d.inbox.post(func() { d.finish(done) })
 			}
 		})
 	}
-}
-
-func (w *worker) work(t *task) {
-	w.deliver(t)
-	t.job = nil // an idle worker must not keep a body in memory
-	w.inbox.post(func() { w.finish(t) })
 }
 
 // watch has the attempt that begins now marked if it turns out slow.

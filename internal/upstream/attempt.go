@@ -92,7 +92,7 @@ func (a *Attempt) roundTrip(memory Memory) (err error) {
 	}
 	a.End, err = a.RoundTrip(&a.to.Address, j.Method, j.Body, size)
 	if a.Head.Status == fasthttp.StatusUnauthorized && a.token != nil {
-		a.client.tokens.forget(a.token)
+		a.client.tokens.current.CompareAndSwap(a.token, nil) // unless it has been renewed since
 	}
 	return err
 }

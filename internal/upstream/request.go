@@ -34,7 +34,7 @@ func (a *Attempt) appendHead(dst []byte, j *job.Job, now time.Time) []byte {
 	}
 	dst = j.ID.Append(append(dst, "X-Relay-Request-Id: "...))
 	dst = strconv.AppendInt(append(dst, "\r\nX-Relay-Attempt: "...), int64(j.AttemptCount+1), 10)
-	if len(j.Body) > 0 || expectsBody(j.Method) {
+	if len(j.Body) > 0 || j.Method == fasthttp.MethodPost || j.Method == fasthttp.MethodPut || j.Method == fasthttp.MethodPatch {
 		dst = strconv.AppendInt(append(dst, "\r\nContent-Length: "...), int64(len(j.Body)), 10)
 	}
 	return append(dst, "\r\n\r\n"...)
@@ -70,10 +70,6 @@ func (a *Attempt) appendContentFields(dst job.Header, j *job.Job) job.Header {
 		}
 	}
 	return dst
-}
-
-func expectsBody(method string) bool {
-	return method == fasthttp.MethodPost || method == fasthttp.MethodPut || method == fasthttp.MethodPatch
 }
 
 func isAnyOf(name []byte, names ...string) bool {

@@ -100,15 +100,12 @@ func parseReset(value string, now time.Time) time.Duration {
 		return max(0, date.Sub(now))
 	}
 	const earliestDate = 1e9 * time.Second // since 1970: a day in 2001
-	sinceEpoch := time.Duration(now.UnixNano())
-	if reset := parseDecimal(value, time.Millisecond); reset >= earliestDate {
-		return max(0, reset-sinceEpoch)
+	for _, unit := range [...]time.Duration{time.Millisecond, time.Second} {
+		if reset := parseDecimal(value, unit); reset >= earliestDate {
+			return max(0, reset-time.Duration(now.UnixNano()))
+		}
 	}
-	reset := parseDecimal(value, time.Second)
-	if reset >= earliestDate {
-		return max(0, reset-sinceEpoch)
-	}
-	return reset
+	return parseDecimal(value, time.Second)
 }
 
 // parseRetryAfter returns the wait that a response's Retry-After and

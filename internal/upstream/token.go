@@ -83,9 +83,6 @@ func (t *tokens) cached() *oauth2.Token {
 	return nil
 }
 
-// forget drops a token that the upstream refused, unless it has been renewed since.
-func (t *tokens) forget(token *oauth2.Token) { t.current.CompareAndSwap(token, nil) }
-
 // fetch gets a token. Attempts that need one at the same time share it.
 func (t *tokens) fetch(ctx context.Context) (*oauth2.Token, error) {
 	select {

@@ -47,28 +47,25 @@ type Attempts struct{ Success, Failure, NoResponse, Cancelled *metrics.Counter }
 func (c *Counters) Route(name string) *Route {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.routes[name] == nil {
-		c.routes[name] = newRoute(c.set, name)
+	if r := c.routes[name]; r != nil {
+		return r
 	}
-	return c.routes[name]
-}
-
-func newRoute(set *metrics.Set, name string) *Route {
 	jobs := func(event string) *metrics.Counter {
-		return set.GetOrCreateCounter(fmt.Sprintf("relay_jobs_%s_total{route=%q}", event, name))
+		return c.set.GetOrCreateCounter(fmt.Sprintf("relay_jobs_%s_total{route=%q}", event, name))
 	}
 	attempts := func(mode job.Mode) Attempts {
 		with := func(outcome string) *metrics.Counter {
-			return set.GetOrCreateCounter(fmt.Sprintf("relay_attempts_total{route=%q,mode=%q,outcome=%q}", name, mode, outcome))
+			return c.set.GetOrCreateCounter(fmt.Sprintf("relay_attempts_total{route=%q,mode=%q,outcome=%q}", name, mode, outcome))
 		}
 		return Attempts{with("success"), with("failure"), with("error"), with("cancelled")}
 	}
-	return &Route{
+	c.routes[name] = &Route{
 		Accepted: jobs("accepted"), Delivered: jobs("delivered"), Dead: jobs("dead"),
-		SyncAttempts: attempts(job.Sync), JobAttempts: attempts(job.Async), name: name, set: set,
-		Duration: set.GetOrCreatePrometheusHistogramExt(fmt.Sprintf("relay_upstream_duration_seconds{route=%q}", name),
+		SyncAttempts: attempts(job.Sync), JobAttempts: attempts(job.Async), name: name, set: c.set,
+		Duration: c.set.GetOrCreatePrometheusHistogramExt(fmt.Sprintf("relay_upstream_duration_seconds{route=%q}", name),
 			[]float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}),
 	}
+	return c.routes[name]
 }
 
 // Rejected returns the counter of the vendors' webhooks that were refused for a

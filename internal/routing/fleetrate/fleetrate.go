@@ -64,6 +64,7 @@ type Sharer struct {
 	own       report
 	watching  bool
 	writtenAt time.Time // zero while the database is away
+	resumedAt time.Time // after an outage, during which no relay could write
 
 	mu      sync.Mutex // guards members
 	members map[string]member
@@ -156,7 +157,7 @@ func (s *Sharer) publish(ctx context.Context, now report) error {
 		return err
 	}
 	if time.Since(s.writtenAt) > silence/2 {
-		s.forgiveSilence()
+		s.resumedAt = time.Now()
 	}
 	s.own, s.writtenAt = now, time.Now()
 	return nil
@@ -181,16 +182,6 @@ func (s *Sharer) hear(row store.Row) {
 	s.members[row.Key] = m
 }
 
-// forgiveSilence follows an outage, during which no relay could write.
-func (s *Sharer) forgiveSilence() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name, m := range s.members {
-		m.heardAt = time.Now()
-		s.members[name] = m
-	}
-}
-
 // divide sets each gate to this relay's share, and removes the rows of relays that are gone.
 func (s *Sharer) divide(ctx context.Context) {
 	s.mu.Lock()
@@ -198,7 +189,7 @@ func (s *Sharer) divide(ctx context.Context) {
 	s.mu.Unlock()
 	delete(members, s.name)
 	for name, m := range members {
-		if time.Since(m.heardAt) > silence {
+		if min(time.Since(m.heardAt), time.Since(s.resumedAt)) > silence {
 			if err := s.put(ctx, name, nil); err == nil || errors.Is(err, job.ErrConflict) {
 				delete(members, name)
 			}

@@ -192,10 +192,3 @@ func (g *Gate) State() State {
 	now := time.Now()
 	return State{Breaker: g.route.breaker.state(now), Holding: g.route.holding(now), Stale: g.route.breaker.isStale(now)}
 }
-
-// Holding says why the due jobs of one tenant or endpoint wait, if its own controls hold them.
-func (g *Gate) Holding(name string) job.Reason {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.tenants.holding(time.Now(), name)
-}

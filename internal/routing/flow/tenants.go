@@ -99,8 +99,11 @@ func (t *tenants) unpark(now time.Time, s Scope) *tenantLimiter {
 	return l
 }
 
-// holding is limiter.holding for the named tenant.
-func (t *tenants) holding(now time.Time, name string) job.Reason {
+// Holding says why the due jobs of one tenant or endpoint wait, if its own controls hold them.
+func (g *Gate) Holding(name string) job.Reason {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t, now := &g.tenants, time.Now()
 	if l := t.limiters[name]; l != nil {
 		return l.holding(now)
 	}

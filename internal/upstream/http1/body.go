@@ -51,9 +51,6 @@ func newBody(source *bufio.Reader, h *Head, method string) body {
 	return b
 }
 
-// isComplete reports whether the body has been read to its proper end.
-func (b *body) isComplete() bool { return b.err == io.EOF } //nolint:errorlint // only read sets it, and never wrapped
-
 // Read waits for data.
 func (b *body) Read(p []byte) (int, error) { return b.read(p, true) }
 

@@ -56,11 +56,6 @@ const (
 	bufferedOnly           // it does not even ask the system
 )
 
-func newSocket(tcp *net.TCPConn) (*socket, error) {
-	raw, err := tcp.SyscallConn()
-	return &socket{Conn: tcp, raw: raw, direct: rawio.New(tcp, raw)}, err
-}
-
 // close skips TLS's farewell, which could block. It is safe from any goroutine.
 func (s *socket) close() { _ = s.Close() }
 
@@ -113,13 +108,6 @@ func earlier(t, limit time.Time) time.Time {
 		return limit
 	}
 	return t
-}
-
-func newConn(s *socket, stream net.Conn, origin string) *conn {
-	c := &conn{socket: s, stream: stream, origin: origin, retires: retirement(time.Now()), idleLimit: maxIdleTime}
-	c.reader = bufio.NewReaderSize(stream, readBufferBytes)
-	c.step = c.sendStep
-	return c
 }
 
 func (c *conn) isTLS() bool { return c.stream != net.Conn(c.socket) }

@@ -8,9 +8,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"time"
+
+	"relay/internal/httpd/rawio"
 )
 
 // Options says how a Transport connects.
@@ -100,10 +103,11 @@ func (t *Transport) dial(ctx context.Context, to *Address) (*conn, error) {
 
 // open layers the proxy's tunnel and TLS on a new socket.
 func (t *Transport) open(tcp *net.TCPConn, to *Address) (*conn, error) {
-	s, err := newSocket(tcp)
+	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
+	s := &socket{Conn: tcp, raw: raw, direct: rawio.New(tcp, raw)}
 	var stream net.Conn = s
 	if to.Proxy != nil && to.Proxy.Scheme == "https" {
 		if stream, err = handshake(stream, &tls.Config{}, to.Proxy); err != nil {
@@ -120,7 +124,10 @@ func (t *Transport) open(tcp *net.TCPConn, to *Address) (*conn, error) {
 			return nil, err
 		}
 	}
-	return newConn(s, stream, to.Origin), nil
+	c := &conn{socket: s, stream: stream, reader: bufio.NewReaderSize(stream, readBufferBytes), origin: to.Origin, idleLimit: maxIdleTime}
+	c.retires = time.Now().Add(maxConnAge - rand.N(maxConnAge/2)) // spreads the ends of those opened together
+	c.step = c.sendStep
+	return c, nil
 }
 
 func handshake(stream net.Conn, cfg *tls.Config, peer *url.URL) (net.Conn, error) {

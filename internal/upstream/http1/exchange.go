@@ -57,7 +57,8 @@ func (x *Exchange) RoundTrip(to *Address, method string, body []byte, size int) 
 	}
 	x.body = newBody(x.conn.reader, &x.Head, method)
 	if x.upload != nil {
-		x.upload.noteResponse()
+		x.upload.overtaken, _ = x.upload.unacknowledged()
+		x.upload.poll()
 	}
 	now := time.Now()
 	x.conn.renew(now, x.Head.keepAlive)

@@ -2,7 +2,6 @@ package http1
 
 import (
 	"bytes"
-	"encoding/binary"
 	"iter"
 	"strconv"
 
@@ -162,17 +161,9 @@ func trim(text []byte) []byte {
 // blankControls turns control characters, which could end a line for the
 // caller or make its client refuse the reply, into spaces.
 func blankControls(text []byte) []byte {
-	// Eight bytes are passed over at once if none is below a space or above a tilde.
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	rest := text
-	for ; len(rest) >= 8; rest = rest[8:] {
-		if word := binary.LittleEndian.Uint64(rest); (word|(word-' '*ones)|(word+ones))&highBits != 0 {
-			break
-		}
-	}
-	for i, b := range rest {
+	for i, b := range text {
 		if b < ' ' && b != '\t' || b == 0x7f {
-			rest[i] = ' '
+			text[i] = ' '
 		}
 	}
 	return text

@@ -41,14 +41,10 @@ type Head struct {
 	text []byte // the lines that reason and Fields point into
 }
 
-// reset empties h, and keeps its memory.
-func (h *Head) reset() {
-	*h = Head{Fields: h.Fields[:0], text: h.text[:0], length: -1, keepAlive: -1, reusable: true}
-}
-
 // Read reads the head of the final response, past any 1xx.
 func (h *Head) Read(r *bufio.Reader) error {
-	for h.reset(); ; h.Fields, h.text = h.Fields[:0], h.text[:0] {
+	*h = Head{Fields: h.Fields[:0], text: h.text[:0], length: -1, keepAlive: -1, reusable: true}
+	for ; ; h.Fields, h.text = h.Fields[:0], h.text[:0] {
 		line, err := h.readLine(r)
 		for blanks := 0; err == nil && len(line) == 0 && blanks < 4; blanks++ { // some servers end a body with a line break too many
 			line, err = h.readLine(r)

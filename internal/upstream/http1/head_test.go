@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -75,7 +76,7 @@ func parse(source io.Reader) (p parsed) {
 	}
 	b := newBody(reader, &h, http.MethodGet)
 	body, _ := io.ReadAll(&b)
-	p.body, p.complete, p.reusable = string(body), b.isComplete(), b.isComplete() && b.reusable
+	p.body, p.complete, p.reusable = string(body), errors.Is(b.err, io.EOF), errors.Is(b.err, io.EOF) && b.reusable
 	p.rest = string(must(io.ReadAll(reader)))
 	return p
 }

@@ -1,7 +1,6 @@
 package http1
 
 import (
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -15,9 +14,6 @@ const (
 	maxConnAge   = 2 * time.Minute
 	reapInterval = time.Second
 )
-
-// retirement spreads the ends of connections that were opened together.
-func retirement(opened time.Time) time.Time { return opened.Add(maxConnAge - rand.N(maxConnAge/2)) }
 
 // renew sets how long the connection may be reused, after a response that began at now.
 // A request sent just as the server closes is lost with no sign of whether it

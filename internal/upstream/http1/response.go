@@ -18,7 +18,7 @@ const (
 func (x *Exchange) Err() error { return x.body.err }
 
 // IsComplete reports whether the body has been read to its proper end.
-func (x *Exchange) IsComplete() bool { return x.body.isComplete() }
+func (x *Exchange) IsComplete() bool { return x.body.err == io.EOF } //nolint:errorlint // it is never wrapped
 
 // Length returns that of the body, or -1 if it is not known.
 func (x *Exchange) Length() int { return int(x.body.length) }

@@ -99,12 +99,6 @@ func (u *upload) isWriting() bool {
 	}
 }
 
-// noteResponse is called when the response begins.
-func (u *upload) noteResponse() {
-	u.overtaken, _ = u.unacknowledged()
-	u.poll()
-}
-
 // unacknowledged reports whether written bytes have yet to reach the upstream,
 // and whether they no longer can. They are lost if relay hangs up on a response.
 func (u *upload) unacknowledged() (pending, reset bool) {

@@ -50,9 +50,6 @@ func (r *Registry) update(ctx context.Context, n name, change func(*Endpoint, *r
 // The endpoint that it returns has none.
 func (r *Registry) write(ctx context.Context, n name, value []byte, version uint64, maxBytes int64) (*Endpoint, error) {
 	row := store.Row{Table: table, Key: n.key(), Value: value, Version: version, MaxBytes: maxBytes}
-	if value == nil {
-		return nil, r.opts.Store.Put(ctx, row)
-	}
 	e := entry{row: value}.endpoint(n)
 	if maxBytes > 0 {
 		row.TenantBytes = r.tenantBytesWith(e)
@@ -68,7 +65,7 @@ func (r *Registry) tenantBytesWith(e *Endpoint) int64 {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	size := len(e.row)
-	for _, id := range r.ofTenant(e.Route, e.Tenant) {
+	for _, id := range r.routes[e.Route].byTenant[e.Tenant] {
 		if id != e.ID {
 			size += len(r.routes[e.Route].byID[id].row)
 		}
@@ -167,7 +164,7 @@ func (r *Registry) create(ctx context.Context, n name, s Spec) (*Endpoint, error
 func (r *Registry) count(route, tenant string) int {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return len(r.ofTenant(route, tenant))
+	return len(r.routes[route].byTenant[tenant])
 }
 
 // Rotate gives the endpoint a secret, a random one if secret is empty, and returns

@@ -109,26 +109,23 @@ func (r *record) formerSecretsSignIn(other *record) bool {
 // readRecords returns a store's endpoints by key.
 func readRecords(ctx context.Context, from store.Tables) (map[string]record, error) {
 	var mu sync.Mutex // the store goes on telling of changes
-	rows := map[string][]byte{}
+	var damage error
+	records := map[string]record{}
 	err := from.Watch(ctx, table, func(row store.Row) {
 		mu.Lock()
 		defer mu.Unlock()
-		rows[row.Key] = slices.Clone(row.Value)
+		if row.Value == nil {
+			delete(records, row.Key)
+		} else if rec, err := decode(row.Value); err != nil {
+			damage = fmt.Errorf("endpoint %s: %w", row.Key, err)
+		} else {
+			records[row.Key] = rec
+		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("load the endpoints: %w", err)
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	records := map[string]record{}
-	for key, row := range rows {
-		if row == nil {
-			continue
-		}
-		records[key], err = decode(row)
-		if err != nil {
-			return nil, fmt.Errorf("endpoint %s: %w", key, err)
-		}
-	}
-	return records, nil
+	return maps.Clone(records), damage
 }

@@ -64,25 +64,18 @@ func (o outcomes) nextTime() int64 {
 }
 
 // observation is what this relay's attempts have shown of an endpoint. It is kept
-// only until it has been saved. The zero value and nil have seen nothing.
+// only until it has been saved. The zero value has seen nothing.
 type observation struct {
-	lastSuccess  int64
-	firstFailure int64        // since lastSuccess
-	failures     failureTimes // likewise
-	statusCode   int          // of the latest failure
-
+	outcomes        // but for enabledAt
 	disable  Reason // why the endpoint should be disabled, if it should
 	revision uint32 // under which that was found
 }
 
 // mergeInto adds the observation to what is stored, which other relays add to as well.
-func (s *observation) mergeInto(o outcomes) outcomes {
-	if s == nil {
-		return o
-	}
+func (s observation) mergeInto(o outcomes) outcomes {
 	o.lastSuccess = max(o.lastSuccess, s.lastSuccess)
 	healthyAt, since := max(o.lastSuccess, o.enabledAt), int64(0)
-	for _, failure := range [...]int64{o.failingSince, s.firstFailure, s.failures[0]} {
+	for _, failure := range [...]int64{o.failingSince, s.failingSince, s.failures[0]} {
 		if failure > healthyAt && (since == 0 || failure < since) {
 			since = failure
 		}
@@ -97,14 +90,14 @@ func (s *observation) mergeInto(o outcomes) outcomes {
 }
 
 // disables returns why e, which is stored as enabled, should not be; or "".
-func (s *observation) disables(e *Endpoint) Reason {
-	if s == nil || e.Disabled || s.revision != e.revision {
+func (s observation) disables(e *Endpoint) Reason {
+	if e.Disabled || s.revision != e.revision {
 		return ""
 	}
 	return s.disable
 }
 
-func (s *observation) applyTo(e *Endpoint, rec *record) {
+func (s observation) applyTo(e *Endpoint, rec *record) {
 	rec.outcomes = s.mergeInto(rec.outcomes)
 	if reason := s.disables(e); reason != "" {
 		rec.disable(reason)
@@ -115,19 +108,16 @@ func (s *observation) applyTo(e *Endpoint, rec *record) {
 }
 
 // isUrgent reports whether the observation changes whether e is failing, or how near it is to being disabled.
-func (s *observation) isUrgent(e *Endpoint) bool {
+func (s observation) isUrgent(e *Endpoint) bool {
 	merged := s.mergeInto(e.outcomes)
 	return s.disables(e) != "" || merged.failingSince != e.outcomes.failingSince || merged.failures.count() != e.outcomes.failures.count()
 }
 
-// observationOf returns a copy of what is observed of e.
-func (r *Registry) observationOf(e *Endpoint) *observation {
+// observationOf returns what is observed of e.
+func (r *Registry) observationOf(e *Endpoint) observation {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if s := r.observed[e.name()]; s != nil {
-		return new(*s)
-	}
-	return nil
+	return r.observed[e.name()]
 }
 
 // Report notes how an attempt to e ended. It never waits for the store.
@@ -139,22 +129,19 @@ func (r *Registry) Report(e *Endpoint, succeeded bool, statusCode int) {
 		return
 	}
 	s := r.observed[present.name()]
-	if s == nil {
-		s = new(observation)
-		r.observed[present.name()] = s
-	}
 	now := s.mergeInto(present.outcomes).nextTime()
 	if succeeded {
-		s.lastSuccess, s.firstFailure, s.failures = now, 0, failureTimes{}
+		s.lastSuccess, s.failingSince, s.failures = now, 0, failureTimes{}
 	} else {
-		if s.firstFailure == 0 {
-			s.firstFailure = now
+		if s.failingSince == 0 {
+			s.failingSince = now
 		}
 		s.failures, s.statusCode = mergeFailures(s.failures, failureTimes{now}, 0), statusCode
 		if reason := r.reasonToDisable(e.Route, s.mergeInto(present.outcomes)); reason != "" && e.revision == present.revision {
 			s.disable, s.revision = reason, e.revision
 		}
 	}
+	r.observed[present.name()] = s
 	if s.isUrgent(present) {
 		signal(r.saveSoon)
 	}
@@ -243,7 +230,7 @@ func (r *Registry) saveObservations(ctx context.Context, all bool) error {
 }
 
 func (r *Registry) saveObservation(ctx context.Context, n name) error {
-	var saved *observation
+	var saved observation
 	e, err := r.update(ctx, n, func(e *Endpoint, rec *record) error {
 		saved = r.observationOf(e)
 		saved.applyTo(e, rec)
@@ -259,9 +246,9 @@ func (r *Registry) saveObservation(ctx context.Context, n name) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s := r.observed[n]; s != nil && saved != nil && *s == *saved {
+	if s, isObserved := r.observed[n]; s == saved {
 		delete(r.observed, n)
-	} else if s != nil && s.isUrgent(r.find(n)) {
+	} else if isObserved && s.isUrgent(r.find(n)) {
 		signal(r.saveSoon) // a Report came during the write, and compared itself with the row before it
 	}
 	return nil

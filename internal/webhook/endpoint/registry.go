@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,9 +35,9 @@ type Registry struct {
 	opts Options
 
 	mu       sync.RWMutex // guards the next four; never held during a call to the store
-	routes   map[string]*routeEndpoints
+	routes   map[string]routeEndpoints
 	unswept  map[name]struct{} // the endpoints whose sweep is owed
-	observed map[name]*observation
+	observed map[name]observation
 	damage   error // of the first row that could not be decoded
 
 	// creating makes one tenant's endpoints come into being one at a time, so that
@@ -50,6 +51,7 @@ type Registry struct {
 	background          sync.WaitGroup
 }
 
+// routeEndpoints are those of one route. The zero value has none.
 type routeEndpoints struct {
 	byID     map[string]entry
 	byTenant map[string][]string // ids in order, without those of deleted endpoints
@@ -59,7 +61,7 @@ type routeEndpoints struct {
 func Open(ctx context.Context, o Options) (*Registry, error) {
 	r := &Registry{
 		opts: o, seed: maphash.MakeSeed(),
-		routes: map[string]*routeEndpoints{}, unswept: map[name]struct{}{}, observed: map[name]*observation{},
+		routes: map[string]routeEndpoints{}, unswept: map[name]struct{}{}, observed: map[name]observation{},
 		saveSoon: make(chan struct{}, 1), sweepSoon: make(chan struct{}, 1),
 	}
 	err := o.Store.Watch(ctx, table, r.apply)
@@ -104,14 +106,12 @@ func (r *Registry) apply(row store.Row) {
 	defer r.mu.Unlock()
 	if err != nil {
 		r.opts.Logger.Error("cannot read an endpoint", "route", n.route, "endpoint", n.id, "error", err)
-		if r.damage == nil {
-			r.damage = fmt.Errorf("endpoint %s: %w", row.Key, err)
-		}
+		r.damage = cmp.Or(r.damage, fmt.Errorf("endpoint %s: %w", row.Key, err))
 		return
 	}
 	set := r.routes[n.route]
-	if set == nil {
-		set = &routeEndpoints{map[string]entry{}, map[string][]string{}}
+	if set.byID == nil {
+		set = routeEndpoints{map[string]entry{}, map[string][]string{}}
 		r.routes[n.route] = set
 	}
 	old := r.find(n)
@@ -127,13 +127,13 @@ func (r *Registry) apply(row store.Row) {
 		if e.unswept {
 			r.unswept[n] = struct{}{}
 		}
-		if e.Disabled && e.disabledAt == 0 && r.observed[n] == nil {
-			r.observed[n] = new(observation) // saving it starts the thirty days
+		if _, isObserved := r.observed[n]; e.Disabled && e.disabledAt == 0 && !isObserved {
+			r.observed[n] = observation{} // saving it starts the thirty days
 		}
 	}
 }
 
-func (s *routeEndpoints) add(e *Endpoint) {
+func (s routeEndpoints) add(e *Endpoint) {
 	s.byID[e.ID] = e.entry
 	if !e.deleted {
 		siblings := s.byTenant[e.Tenant]
@@ -142,7 +142,7 @@ func (s *routeEndpoints) add(e *Endpoint) {
 	}
 }
 
-func (s *routeEndpoints) remove(e *Endpoint) {
+func (s routeEndpoints) remove(e *Endpoint) {
 	delete(s.byID, e.ID)
 	if rest := slices.DeleteFunc(s.byTenant[e.Tenant], func(id string) bool { return id == e.ID }); len(rest) > 0 {
 		s.byTenant[e.Tenant] = rest
@@ -153,18 +153,8 @@ func (s *routeEndpoints) remove(e *Endpoint) {
 
 // find returns an endpoint even if it is deleted. The caller holds mu.
 func (r *Registry) find(n name) *Endpoint {
-	if set := r.routes[n.route]; set != nil {
-		if en, ok := set.byID[n.id]; ok {
-			return en.endpoint(n)
-		}
-	}
-	return nil
-}
-
-// ofTenant returns a list of ids that is valid only while the caller holds mu.
-func (r *Registry) ofTenant(route, tenant string) []string {
-	if set := r.routes[route]; set != nil {
-		return set.byTenant[tenant]
+	if en, ok := r.routes[n.route].byID[n.id]; ok {
+		return en.endpoint(n)
 	}
 	return nil
 }
@@ -188,7 +178,7 @@ func (r *Registry) Get(route, id string) *Endpoint {
 func (r *Registry) HasAny(route string) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.routes[route] != nil && len(r.routes[route].byTenant) > 0
+	return len(r.routes[route].byTenant) > 0
 }
 
 // Matching returns the tenant's endpoints that take the event, in order of id. Disabled
@@ -196,7 +186,7 @@ func (r *Registry) HasAny(route string) bool {
 func (r *Registry) Matching(route, tenant, event string) (matching []*Endpoint) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for _, id := range r.ofTenant(route, tenant) {
+	for _, id := range r.routes[route].byTenant[tenant] {
 		if e := r.find(name{route, id}); e.wants(event) && !e.isAbandoned() {
 			matching = append(matching, e)
 		}

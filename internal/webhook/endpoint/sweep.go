@@ -89,7 +89,7 @@ func (r *Registry) sweep(ctx context.Context, n name) (int, error) {
 func (r *Registry) sweepFormat1(ctx context.Context, disabled []name) {
 	for _, n := range disabled {
 		if e := r.Get(n.route, n.id); e != nil && e.Disabled && ctx.Err() == nil {
-			_, _ = r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, r.opts.Routes.Route(n.route), e, job.Selection{Filter: e.jobs()})
+			_, _ = r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, r.opts.Routes.Route(n.route), e, e.jobs())
 		}
 	}
 }
@@ -118,10 +118,9 @@ func (r *Registry) SweepJob(ctx context.Context, route *routing.Route, j *job.Jo
 
 func (r *Registry) sweepOnce(ctx context.Context, e *Endpoint) (int, error) {
 	route := r.opts.Routes.Route(e.Route)
-	count, err := r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, route, e, job.Selection{Filter: e.jobs()})
+	count, err := r.endJobs(ctx, sweptJobs{r.opts.Store, r, e}, route, e, e.jobs())
 	if err == nil && e.deleted {
-		_, err = r.write(ctx, e.name(), nil, e.version, 0)
-		return count, err
+		return count, r.opts.Store.Put(ctx, store.Row{Table: table, Key: e.name().key(), Version: e.version})
 	}
 	if err == nil && slices.Contains(route.CallbackOn, config.EndpointDisabled) {
 		err = r.callBack(ctx, route.CallbackRoute, e)
@@ -165,8 +164,8 @@ func (r *Registry) callBack(ctx context.Context, to string, e *Endpoint) error {
 	return r.opts.Acceptor.CallBack(ctx, callback)
 }
 
-func (e *Endpoint) jobs() job.Filter {
-	return job.Filter{Route: e.Route, Tenant: e.Tenant, Endpoint: e.ID}
+func (e *Endpoint) jobs() job.Selection {
+	return job.Selection{Filter: job.Filter{Route: e.Route, Tenant: e.Tenant, Endpoint: e.ID}}
 }
 
 // owesSweepOf reports whether e still owes the sweep that earlier did.

@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -107,40 +106,19 @@ type Page struct {
 	Next  string // empty on the last page
 }
 
-// position is where an endpoint stands in a list. Written as RANK.ID, it is a cursor.
-type position struct {
-	rank int
-	id   string
-}
-
-func (p position) compare(other position) int {
-	return cmp.Or(p.rank-other.rank, strings.Compare(p.id, other.id))
-}
-
-func parseCursor(cursor string) (p position, err error) {
-	rank, id, _ := strings.Cut(cursor, ".")
-	p.rank, err = strconv.Atoi(rank)
-	if cursor != "" && (err != nil || checkID(id) != nil) {
-		return p, invalid("cursor %.40q is not a next_cursor that relay gave", cursor)
-	}
-	return position{p.rank, id}, nil
-}
-
-// List answers a Query.
+// List answers a Query. An endpoint's position in the list, and so a cursor, is RANK.ID,
+// which sorts as text.
 func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
-	after, err := parseCursor(q.Cursor)
-	if err == nil {
-		err = r.Refresh(ctx)
+	rank, last, _ := strings.Cut(q.Cursor, ".")
+	if _, err := strconv.Atoi(rank); q.Cursor != "" && (err != nil || checkID(last) != nil) {
+		return page, invalid("cursor %.40q is not a next_cursor that relay gave", q.Cursor)
 	}
-	if err != nil {
+	if err := r.Refresh(ctx); err != nil {
 		return page, err
 	}
-	type item struct {
-		position
-		endpoint *Endpoint
-	}
-	// first holds the items that may be on the page, and one more to show that a page follows.
-	var first []item
+	// These hold what may be on the page, and one more to show that a page follows.
+	var positions []string
+	var endpoints []*Endpoint
 	text := strings.ToLower(q.Text)
 	for _, id := range r.candidates(q) {
 		e := r.Get(q.Route, id)
@@ -148,23 +126,14 @@ func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
 			continue
 		}
 		page.Total++
-		at := position{id: e.ID}
-		if q.FailingFirst {
-			at.rank = r.rank(e)
-		}
-		if at.compare(after) > 0 {
-			if i, _ := slices.BinarySearchFunc(first, at, item.compare); i <= q.Limit {
-				first = slices.Insert(first[:min(len(first), q.Limit)], i, item{at, e})
-			}
+		position := r.rank(e, q) + "." + e.ID
+		if i, _ := slices.BinarySearch(positions, position); position > q.Cursor && i <= q.Limit {
+			kept := min(len(positions), q.Limit)
+			positions, endpoints = slices.Insert(positions[:kept], i, position), slices.Insert(endpoints[:kept], i, e)
 		}
 	}
-	if len(first) > q.Limit {
-		first = first[:q.Limit]
-		page.Next = strconv.Itoa(first[q.Limit-1].rank) + "." + first[q.Limit-1].id
-	}
-	endpoints := make([]*Endpoint, len(first))
-	for i := range first {
-		endpoints[i] = first[i].endpoint
+	if len(endpoints) > q.Limit {
+		endpoints, page.Next = endpoints[:q.Limit], positions[q.Limit-1]
 	}
 	page.Items, err = r.Describe(ctx, q.Masking, endpoints...)
 	return page, err
@@ -174,23 +143,21 @@ func (r *Registry) List(ctx context.Context, q Query) (page Page, err error) {
 func (r *Registry) candidates(q Query) []string {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
+	set := r.routes[q.Route]
 	if q.Tenant != nil {
-		return slices.Clone(r.ofTenant(q.Route, *q.Tenant))
+		return slices.Clone(set.byTenant[*q.Tenant])
 	}
-	if set := r.routes[q.Route]; set != nil {
-		return slices.AppendSeq(make([]string, 0, len(set.byID)), maps.Keys(set.byID))
-	}
-	return nil
+	return slices.AppendSeq(make([]string, 0, len(set.byID)), maps.Keys(set.byID))
 }
 
-func (r *Registry) rank(e *Endpoint) int {
+func (r *Registry) rank(e *Endpoint, q Query) string {
 	switch {
+	case !q.FailingFirst, !e.Disabled && r.IsFailing(e.Route, e.ID):
+		return "0"
 	case e.Disabled:
-		return 1
-	case r.IsFailing(e.Route, e.ID):
-		return 0
+		return "1"
 	}
-	return 2
+	return "2"
 }
 
 // mentions looks for lower-case text. What is masked is never searched, or a

@@ -13,7 +13,7 @@ func FuzzSlack(f *testing.F)    { fuzzScheme(f, Slack{}) }
 
 // FuzzHMAC covers GitHub and Shopify too, which have no parser of their own.
 func FuzzHMAC(f *testing.F) {
-	fuzzScheme(f, GitHub{}, Shopify{}, HMAC{Header: "X-Signature", Prefix: "HMAC ", Encoding: Base64, IDField: "data.id"})
+	fuzzScheme(f, GitHub{}, shopify, HMAC{Header: "X-Signature", Prefix: "HMAC ", Encoding: Base64, IDField: "data.id"})
 }
 
 // fuzzScheme mutates signed requests. Whatever the headers become, they must never

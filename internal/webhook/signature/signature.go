@@ -1,7 +1,7 @@
 // Package signature verifies and makes the signatures that webhooks carry.
 //
 // Every scheme is an HMAC-SHA256 over the raw body, perhaps after a prefix. They
-// differ in where the parts are written, and each file of a scheme says just that.
+// differ in where the parts are written, and each scheme says just that.
 package signature
 
 import (
@@ -27,7 +27,7 @@ type Scheme interface {
 }
 
 // Schemes lists the schemes. The one named hmac is an HMAC with no fields set.
-func Schemes() []Scheme { return []Scheme{Stripe{}, GitHub{}, Standard{}, Shopify{}, Slack{}, HMAC{}} }
+func Schemes() []Scheme { return []Scheme{Stripe{}, GitHub{}, Standard{}, shopify, Slack{}, HMAC{}} }
 
 // signature is what a request's headers say of its body.
 type signature struct {
@@ -132,10 +132,13 @@ type plainSecret struct{}
 // Key implements Scheme.
 func (plainSecret) Key(secret string) ([]byte, error) { return []byte(secret), nil }
 
-// parseTimestamp reads Unix seconds.
-func parseTimestamp(text []byte) (time.Time, bool) {
-	seconds, err := strconv.ParseUint(string(text), 10, 60)
-	return time.Unix(int64(seconds), 0), err == nil
+// timedSignature returns a signature that was made at timestamp, in Unix seconds.
+func timedSignature(timestamp []byte, prefix string, macs [][]byte) (signature, Reason) {
+	seconds, err := strconv.ParseUint(string(timestamp), 10, 60)
+	if err != nil {
+		return signature{}, MalformedSignature
+	}
+	return signature{prefix, macs, time.Unix(int64(seconds), 0)}, ""
 }
 
 func formatTimestamp(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

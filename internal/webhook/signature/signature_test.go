@@ -34,7 +34,7 @@ func resign(v *Verifier, j *job.Job, now time.Time) job.Header {
 
 func allSchemes() []Scheme {
 	return []Scheme{
-		Stripe{}, GitHub{}, Standard{}, Shopify{}, Slack{},
+		Stripe{}, GitHub{}, Standard{}, shopify, Slack{},
 		HMAC{Header: "X-Signature", Prefix: "HMAC ", Encoding: Base64, IDField: "data.id"},
 	}
 }
@@ -163,7 +163,7 @@ func TestEventIDs(t *testing.T) {
 		{Stripe{}, `{"id":{"id":"x"}}`, Event{IDIsUnique: true}},
 		{Stripe{}, `a={"id":"x"}`, Event{IDIsUnique: true}},
 		{GitHub{}, `{"id":"x"}`, Event{ID: "gh"}},
-		{Shopify{}, `{"id":"x"}`, Event{ID: "sh"}},
+		{shopify, `{"id":"x"}`, Event{ID: "sh"}},
 		{Slack{}, `{"type":"event_callback","event_id":"Ev1","challenge":"no"}`, Event{ID: "Ev1", IDIsUnique: true}},
 		{Slack{}, `{"challenge":"c","type":"url_verification"}`, Event{Challenge: "c"}},
 		{HMAC{IDField: "data.id"}, `{"data":{"id":820982911946154508}}`, Event{ID: "820982911946154508"}},

@@ -22,11 +22,7 @@ func (Slack) parse(h job.Header) (signature, Reason) {
 	if len(value) == 0 || len(timestamp) == 0 {
 		return signature{}, MissingSignature
 	}
-	signedAt, ok := parseTimestamp(timestamp)
-	if !ok {
-		return signature{}, MalformedSignature
-	}
-	return signature{"v0:" + string(timestamp) + ":", Hex.macs(h, slackSignature, "v0="), signedAt}, ""
+	return timedSignature(timestamp, "v0:"+string(timestamp)+":", Hex.macs(h, slackSignature, "v0="))
 }
 
 func (Slack) event(_ job.Header, body []byte) Event {

@@ -58,11 +58,7 @@ func (Standard) parse(h job.Header) (s signature, _ Reason) {
 	if len(id) == 0 || len(timestamp) == 0 || len(list) == 0 {
 		return s, MissingSignature
 	}
-	signedAt, ok := parseTimestamp(timestamp)
-	if !ok {
-		return s, MalformedSignature
-	}
-	return signature{string(id) + "." + string(timestamp) + ".", Base64.macs(h, names.signature, "v1,"), signedAt}, ""
+	return timedSignature(timestamp, string(id)+"."+string(timestamp)+".", Base64.macs(h, names.signature, "v1,"))
 }
 
 func (Standard) event(h job.Header, _ []byte) Event {

@@ -29,11 +29,7 @@ func (Stripe) parse(h job.Header) (s signature, _ Reason) {
 			timestamp = t
 		}
 	}
-	signedAt, ok := parseTimestamp(timestamp)
-	if !ok {
-		return s, MalformedSignature
-	}
-	return signature{string(timestamp) + ".", Hex.macs(h, stripeHeader, "v1="), signedAt}, ""
+	return timedSignature(timestamp, string(timestamp)+".", Hex.macs(h, stripeHeader, "v1="))
 }
 
 func (Stripe) event(_ job.Header, body []byte) Event {
