@@ -55,7 +55,7 @@ func run(ctx context.Context, o options, chosen []part) error {
 			b.note("This part failed.")
 			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
 		}
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || b.isClosed {
 			return errors.New("interrupted")
 		}
 		fmt.Fprintf(os.Stderr, "bench: %s took %v\n", p.name, time.Since(began).Round(time.Second))

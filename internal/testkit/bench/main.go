@@ -83,7 +83,9 @@ func main() {
 
 	// Each of the two epoll loops keeps one of the runtime's processors while it waits.
 	runtime.GOMAXPROCS(runtime.NumCPU() + 4)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed output then fails a write, and the run ends with its folders removed.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	err = run(ctx, o, chosen)
 	stop()
 	if err != nil {

@@ -15,10 +15,14 @@ import (
 type report struct {
 	out      io.Writer
 	unjudged bool // the run is too small to meet or miss anything
+	isClosed bool // nobody reads out any more
 	targets  [][]any
 }
 
-func (r *report) heading(title string) { fmt.Fprintf(r.out, "\n### %s\n", title) }
+func (r *report) heading(title string) {
+	_, err := fmt.Fprintf(r.out, "\n### %s\n", title)
+	r.isClosed = err != nil
+}
 
 func (r *report) note(format string, args ...any) { fmt.Fprintf(r.out, "\n"+format+"\n", args...) }
 
