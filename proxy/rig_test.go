@@ -20,6 +20,7 @@ import (
 	"relay/internal/config"
 	"relay/internal/httpd"
 	"relay/internal/httpd/auth"
+	"relay/internal/httpd/reading"
 	"relay/internal/intake"
 	"relay/internal/job"
 	"relay/internal/observe/history"
@@ -229,7 +230,7 @@ func (r *rig) logged(status job.Status, n int) (newest job.Record) {
 	relaytest.Eventually(r.t, fmt.Sprintf("%d %s requests", n, status), func() bool {
 		list := must(r.requests().List(context.Background(), job.Filter{Status: status}, job.Page{Limit: 1}))
 		if list.Total == n {
-			newest = must(r.requests().Get(context.Background(), list.Items[0].ID))
+			newest = must(reading.Find(context.Background(), r.requests(), list.Items[0].ID)).Record
 		}
 		return list.Total == n
 	})

@@ -15,8 +15,8 @@ type route struct {
 	paused        bool
 	partitions    table[partitionKey, Slot]
 	jobs          [Areas][phases]int
-	bytes         job.Holding
-	endpointBytes table[string, job.Holding] // by tenant, over all its partitions that have an endpoint
+	bytes         job.Footprint
+	endpointBytes table[string, job.Footprint] // by tenant, over all its partitions that have an endpoint
 
 	pending  timeHeap // by when they were created
 	dead     timeHeap // by when they died
@@ -34,7 +34,7 @@ type partition struct {
 	announced        bool
 
 	entries, pending, inFlight, dead int32
-	bytes                            job.Holding // unless it has an endpoint; see route.endpointBytes
+	bytes                            job.Footprint // unless it has an endpoint; see route.endpointBytes
 }
 
 func (p *partition) name() job.Partition {
@@ -116,22 +116,22 @@ func (s *Scheduler) Charge(e *Entry, n int64) {
 	}
 	held := p.route.endpointBytes.m[p.tenant]
 	*bytesIn(&held, area) += n
-	if held == (job.Holding{}) {
+	if held == (job.Footprint{}) {
 		p.route.endpointBytes.delete(p.tenant)
 	} else {
 		p.route.endpointBytes.put(p.tenant, held)
 	}
 }
 
-func bytesIn(h *job.Holding, area Area) *int64 {
+func bytesIn(h *job.Footprint, area Area) *int64 {
 	return [Areas]*int64{InQueue: &h.Waiting, InDLQ: &h.Dead, InKept: &h.Kept}[area]
 }
 
-func sum(a, b job.Holding) job.Holding {
-	return job.Holding{Waiting: a.Waiting + b.Waiting, Dead: a.Dead + b.Dead, Kept: a.Kept + b.Kept}
+func sum(a, b job.Footprint) job.Footprint {
+	return job.Footprint{Waiting: a.Waiting + b.Waiting, Dead: a.Dead + b.Dead, Kept: a.Kept + b.Kept}
 }
 
-func (s *Scheduler) tenantBytes(r *route, tenant string) job.Holding {
+func (s *Scheduler) tenantBytes(r *route, tenant string) job.Footprint {
 	held := r.endpointBytes.m[tenant]
 	if own := r.partitions.m[partitionKey{tenant: tenant}]; own != 0 {
 		return sum(held, s.partitions.at(own).bytes)
@@ -149,7 +149,7 @@ func (s *Scheduler) Bytes(route, tenant string) (total, ofRoute, ofTenant int64)
 }
 
 // Usage says more than Bytes, and takes a step for each route.
-func (s *Scheduler) Usage(h job.Holder) (u job.Usage) {
+func (s *Scheduler) Usage(h job.RouteTenant) (u job.Usage) {
 	var most int64
 	for name, r := range s.routes {
 		u.All = sum(u.All, r.bytes)
@@ -163,16 +163,16 @@ func (s *Scheduler) Usage(h job.Holder) (u job.Usage) {
 	return u
 }
 
-// LargestHolder returns the tenant that holds the most on the route, or on any if that
+// LargestTenant returns the tenant that holds the most on the route, or on any if that
 // is "". It takes a step for each partition.
-func (s *Scheduler) LargestHolder(route string) (largest job.Holder, most job.Holding) {
+func (s *Scheduler) LargestTenant(route string) (largest job.RouteTenant, most job.Footprint) {
 	for name, r := range s.routes {
 		if route != "" && name != route {
 			continue
 		}
 		for key := range r.partitions.m {
 			if held := s.tenantBytes(r, key.tenant); held.Bytes() > most.Bytes() {
-				largest, most = job.Holder{Route: name, Tenant: key.tenant}, held
+				largest, most = job.RouteTenant{Route: name, Tenant: key.tenant}, held
 			}
 		}
 	}

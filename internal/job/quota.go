@@ -54,18 +54,18 @@ const (
 // quota's. That room comes back by itself, so a client may wait for it.
 const KeysSetting = "storage.max_dedup_keys"
 
-// Holding is the bytes that some jobs take, by what has become of them.
-type Holding struct{ Waiting, Dead, Kept int64 }
+// Footprint is the bytes that some jobs take, by what has become of them.
+type Footprint struct{ Waiting, Dead, Kept int64 }
 
 // Bytes returns the sum.
-func (h Holding) Bytes() int64 { return h.Waiting + h.Dead + h.Kept }
+func (h Footprint) Bytes() int64 { return h.Waiting + h.Dead + h.Kept }
 
-// Holder is a tenant of one route.
-type Holder struct{ Route, Tenant string }
+// RouteTenant is a tenant of one route.
+type RouteTenant struct{ Route, Tenant string }
 
-// Usage says what takes a store's room, as one Holder sees it.
+// Usage says what takes a store's room, as one RouteTenant sees it.
 type Usage struct {
-	All, OfRoute, OfTenant Holding
+	All, OfRoute, OfTenant Footprint
 	Endpoints              int64  // the bytes of all routes' endpoints
 	LargestRoute           string // the one that holds the most
 }
@@ -73,10 +73,10 @@ type Usage struct {
 // QuotaError says which limit a request would pass, and who holds the room. Its text
 // is for the caller, who may pass it on to a customer, so it names no other tenant.
 type QuotaError struct {
-	Quota  Quota
-	Limit  Limit
-	Holder Holder // whose request it is; zero if that is for an endpoint's row
-	Usage  Usage
+	Quota Quota
+	Limit Limit
+	For   RouteTenant // whose request it is; zero if that is for an endpoint's row
+	Usage Usage
 	// RequestBytes is about how much room the whole request needs.
 	RequestBytes int64
 }
@@ -91,10 +91,10 @@ func (e *QuotaError) Error() string {
 	case DedupKeys:
 		return e.keysText()
 	case RouteBytes:
-		bound = fmt.Sprintf("it would pass routes.%s.max_bytes (%d)", e.Holder.Route, q.RouteBytes)
+		bound = fmt.Sprintf("it would pass routes.%s.max_bytes (%d)", e.For.Route, q.RouteBytes)
 		held, endpoints = u.OfRoute, 0
 	case TenantBytes:
-		bound = fmt.Sprintf("it would pass routes.%s.per_tenant.max_bytes (%d)", e.Holder.Route, q.TenantBytes)
+		bound = fmt.Sprintf("it would pass routes.%s.per_tenant.max_bytes (%d)", e.For.Route, q.TenantBytes)
 		held, endpoints = u.OfTenant, 0
 	case LastTenth:
 		bound = fmt.Sprintf("the last tenth of storage.max_bytes (%d) is for tenants that would hold under a hundredth of it", q.TotalBytes)
@@ -121,7 +121,7 @@ func (e *QuotaError) keysText() string {
 }
 
 // describe lists what holds any room, and returns the remedy for what holds the most.
-func describe(h Holding, endpoints int64) (kinds, remedy string) {
+func describe(h Footprint, endpoints int64) (kinds, remedy string) {
 	var list []string
 	var most int64
 	for _, kind := range []struct {
@@ -145,7 +145,7 @@ func describe(h Holding, endpoints int64) (kinds, remedy string) {
 
 // holders divides the jobs that count toward the limit among the caller and the others.
 func (e *QuotaError) holders() string {
-	h, u := e.Holder, &e.Usage
+	h, u := e.For, &e.Usage
 	if h.Route == "" {
 		return ""
 	}

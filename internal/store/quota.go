@@ -16,15 +16,15 @@ type QuotaLog struct {
 }
 
 // Report calls largest only if it logs. largest searches one route, or all if given "".
-func (l *QuotaLog) Report(logger *slog.Logger, e *job.QuotaError, largest func(route string) (job.Holder, job.Holding)) {
+func (l *QuotaLog) Report(logger *slog.Logger, e *job.QuotaError, largest func(route string) (job.RouteTenant, job.Footprint)) {
 	if !l.isDue(e.Limit) {
 		return
 	}
-	logger = logger.With("route", e.Holder.Route, "error", e)
+	logger = logger.With("route", e.For.Route, "error", e)
 	if e.Limit != job.DedupKeys && e.Limit != job.TenantBytes {
 		var within string
 		if e.Limit == job.RouteBytes {
-			within = e.Holder.Route
+			within = e.For.Route
 		}
 		if h, held := largest(within); held.Bytes() > 0 {
 			logger = logger.With("largest_route", h.Route, "largest_tenant", h.Tenant,

@@ -16,18 +16,6 @@ type Requests struct {
 	Log   *Log
 }
 
-// Get returns a request's whole record, or the Store's error.
-func (r Requests) Get(ctx context.Context, id job.ID) (job.Record, error) {
-	stored, err := r.Store.Get(ctx, id)
-	if err == nil {
-		return stored.Record(), nil
-	}
-	if finished, ok := r.Log.Get(id); ok {
-		return finished, nil
-	}
-	return job.Record{}, err
-}
-
 // List returns one page of the requests that f picks, newest first.
 func (r Requests) List(ctx context.Context, f job.Filter, p job.Page) (job.Listing, error) {
 	stored, err := r.Store.List(ctx, f, p)

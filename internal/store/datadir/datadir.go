@@ -103,7 +103,8 @@ func lock(dir string, how int, check func(*Folder) error) (*Folder, error) {
 		return nil, fmt.Errorf("open the data folder: %w", err)
 	}
 	f := &Folder{dir: dir, lock: file}
-	switch err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB); {
+	err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
+	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("the data folder %s is in use by another relay process: stop that one, or use another storage.dir", dir)
 	case err != nil:

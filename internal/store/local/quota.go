@@ -39,7 +39,7 @@ func (a *admission) checkQuota(i, newKeys int) error {
 		return nil
 	}
 	a.removeEntered() // so that the error counts only what is stored
-	exceeded := &job.QuotaError{Quota: *q, Limit: limit, Holder: job.Holder{Route: j.Route, Tenant: j.Tenant}}
+	exceeded := &job.QuotaError{Quota: *q, Limit: limit, For: job.RouteTenant{Route: j.Route, Tenant: j.Tenant}}
 	for k := range a.jobs {
 		if !a.receipts[k].Duplicate {
 			exceeded.RequestBytes += a.jobs[k].Size
@@ -49,7 +49,7 @@ func (a *admission) checkQuota(i, newKeys int) error {
 }
 
 func (s *Store) withUsage(e *job.QuotaError) error {
-	e.Usage = s.sched.Usage(e.Holder)
+	e.Usage = s.sched.Usage(e.For)
 	e.Usage.Endpoints = s.endpointBytes
 	return e
 }
@@ -57,10 +57,10 @@ func (s *Store) withUsage(e *job.QuotaError) error {
 // reportQuota logs err if it is a quota's.
 func (s *Store) reportQuota(err error) {
 	if exceeded, ok := errors.AsType[*job.QuotaError](err); ok {
-		s.quotaLog.Report(s.Logger, exceeded, func(route string) (job.Holder, job.Holding) {
+		s.quotaLog.Report(s.Logger, exceeded, func(route string) (job.RouteTenant, job.Footprint) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			return s.sched.LargestHolder(route)
+			return s.sched.LargestTenant(route)
 		})
 	}
 }

@@ -102,8 +102,8 @@ func (s *Store) answer(in *acceptArgs, unstored []unstoredJob) error {
 		case "key_reused":
 			sub.refusal = &job.Refusal{Index: i, Err: job.ErrKeyReused}
 		default:
-			holder := job.Holder{Route: sub.jobs[i].Route, Tenant: sub.jobs[i].Tenant}
-			exceeded := &job.QuotaError{Quota: sub.quota, Limit: limits[v.Reason], Holder: holder, RequestBytes: int64(sub.bytes)}
+			holder := job.RouteTenant{Route: sub.jobs[i].Route, Tenant: sub.jobs[i].Tenant}
+			exceeded := &job.QuotaError{Quota: sub.quota, Limit: limits[v.Reason], For: holder, RequestBytes: int64(sub.bytes)}
 			sub.refusal = &job.Refusal{Index: i, Err: exceeded}
 		}
 	}

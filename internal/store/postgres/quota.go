@@ -16,12 +16,12 @@ func (s *Store) explain(ctx context.Context, e *job.QuotaError) error {
 			return err
 		}
 	}
-	s.quotaLog.Report(s.opts.Logger, e, s.largestHolder)
+	s.quotaLog.Report(s.opts.Logger, e, s.largestTenant)
 	return nil
 }
 
 const (
-	// The columns of a job.Holding, over backlog_parts.
+	// The columns of a job.Footprint, over backlog_parts.
 	holdingColumns = `coalesce(sum(bytes - dead_bytes - kept_bytes), 0)::bigint,
 		coalesce(sum(dead_bytes), 0)::bigint, coalesce(sum(kept_bytes), 0)::bigint`
 
@@ -40,7 +40,7 @@ const (
 func (s *Store) explainAll(batch []*job.QuotaError) error {
 	routes, tenants := make([]string, len(batch)), make([][]byte, len(batch))
 	for i, e := range batch {
-		routes[i], tenants[i] = asText(e.Holder.Route), []byte(e.Holder.Tenant)
+		routes[i], tenants[i] = asText(e.For.Route), []byte(e.For.Tenant)
 	}
 	next := 0
 	return s.each(s.life, s.work, "read the totals", func(r pgx.CollectableRow) error {
@@ -51,8 +51,8 @@ func (s *Store) explainAll(batch []*job.QuotaError) error {
 	}, usageQuery, routes, tenants)
 }
 
-// largestHolder returns zeros if it fails. That is logged, and so is the refusal, without a name.
-func (s *Store) largestHolder(route string) (h job.Holder, held job.Holding) {
+// largestTenant returns zeros if it fails. That is logged, and so is the refusal, without a name.
+func (s *Store) largestTenant(route string) (h job.RouteTenant, held job.Footprint) {
 	var tenant []byte
 	_ = s.each(s.life, s.work, "find the largest holder", func(r pgx.CollectableRow) error {
 		return r.Scan(&h.Route, &tenant, &held.Waiting, &held.Dead, &held.Kept)

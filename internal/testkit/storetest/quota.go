@@ -47,7 +47,7 @@ func sparesLastTenth(r *rig) {
 	r.ok(r.offer(r.job(sized(6000), of("small"), to("a")), quota))
 	r.exceeds(r.offer(r.job(sized(6000), of("small"), to("b")), quota), job.LastTenth)
 	_, err := r.Store.Enqueue(r.ctx, []*job.Job{r.job(sized(6000), of("next")), r.job(sized(6000), of("next"))}, quota)
-	r.equal("held by the refused tenant", r.exceeds(err, job.LastTenth).OfTenant, job.Holding{})
+	r.equal("held by the refused tenant", r.exceeds(err, job.LastTenth).OfTenant, job.Footprint{})
 
 	r.add(sized(80_000))
 	r.exceeds(r.offer(r.job(sized(6000), of("last")), quota), job.TotalBytes)
@@ -79,7 +79,7 @@ func countsHoldings(r *rig) {
 		r.add(sized(unit), of(tenant))
 	}
 	r.add(sized(20*unit), on(other))
-	inUnits := func(h job.Holding) [3]int64 { return [3]int64{h.Waiting / unit, h.Dead / unit, h.Kept / unit} }
+	inUnits := func(h job.Footprint) [3]int64 { return [3]int64{h.Waiting / unit, h.Dead / unit, h.Kept / unit} }
 	for range 2 {
 		for _, tenant := range []string{"", "acme"} {
 			u := r.exceeds(r.offer(r.job(of(tenant)), job.Quota{TenantBytes: unit}), job.TenantBytes)
