@@ -1,6 +1,7 @@
 package local
 
 import (
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -31,7 +32,7 @@ func TestAStartOnAFailingDiskLeavesAMarkedJobThatHasDiedInTheDLQ(t *testing.T) {
 	b = b.reopen()
 	broken.Store(false)
 	check(b.logs[inQueue].Flush())
-	if got := must(b.Get(b.ctx, id)); got.Status != job.Dead || len(got.Attempts) != 1 || got.Attempts[0].StatusCode != 400 {
+	if got := must(b.Get(b.ctx, id)); got.Status != job.Dead || len(got.Attempts) != 1 || got.Attempts[0].StatusCode != http.StatusBadRequest {
 		t.Errorf("it is %s, with the attempts %+v", got.Status, got.Attempts)
 	}
 }
