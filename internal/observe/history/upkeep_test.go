@@ -167,7 +167,9 @@ func TestARewriteThatCannotWriteLosesNothing(t *testing.T) {
 		dir := t.TempDir()
 		l := open(t, dir, Options{Entries: 5000})
 		fill(t, l, 0, 501)
-		obstacle := l.path(l.pending.start) // a directory where the next file must go
+		l.mu.Lock()
+		obstacle := l.path(l.pending.end()) // a directory where the next file must go
+		l.mu.Unlock()
 		if err := os.Mkdir(obstacle, 0o700); err != nil {
 			t.Fatal(err)
 		}

@@ -33,8 +33,16 @@ func TestACrowdOfTenantsIsParkedAndEachStillWaits(t *testing.T) {
 					}
 					return n
 				}
-				if n := admitted(); n != tenants || len(g.tenants.limiters) > 2*maxLimiters {
-					t.Fatalf("%d were admitted, and there are %d limiters", n, len(g.tenants.limiters))
+				known := func() (limiters, parked int) {
+					g.mu.Lock()
+					defer g.mu.Unlock()
+					return len(g.tenants.limiters), len(g.tenants.parked)
+				}
+				if n := admitted(); n != tenants {
+					t.Fatalf("%d were admitted", n)
+				}
+				if limiters, _ := known(); limiters > 2*maxLimiters {
+					t.Fatalf("there are %d limiters", limiters)
 				}
 				time.Sleep(19 * time.Second)
 				for i := range 100 {
@@ -50,9 +58,8 @@ func TestACrowdOfTenantsIsParkedAndEachStillWaits(t *testing.T) {
 					t.Fatalf("only %d went once their wait was over", n)
 				}
 				time.Sleep(4 * time.Minute)
-				synctest.Wait()
-				if left := len(g.tenants.limiters) + len(g.tenants.parked); left != 0 {
-					t.Fatalf("%d idle tenants are still known", left)
+				if limiters, parked := known(); limiters+parked != 0 {
+					t.Fatalf("%d idle tenants are still known", limiters+parked)
 				}
 			})
 		})
