@@ -40,12 +40,12 @@ BEGIN
     SELECT sum(size)::bigint AS bytes, least(min(max_bytes - max_bytes / 10), min(max_route_bytes), min(max_tenant_bytes)) AS max_bytes,
         min(max_keys) FILTER (WHERE key_ordinal IS NOT NULL AND NOT inbound) AS max_keys, min(max_keys) FILTER (WHERE inbound) AS max_inbound,
         count(key_ordinal) AS keyed, coalesce(array_agg(order_digest) FILTER (WHERE order_digest IS NOT NULL), '{}') AS order_digests,
-        min(max_bytes - max_bytes / 10) AS nine_tenths, bool_or(coalesce(max_route_bytes, max_tenant_bytes) IS NOT NULL) AS has_scoped_limit,
-        CASE WHEN cardinality(keys) > 0 AND (keys[1]).plain_key IS NULL
-            THEN EXISTS (SELECT FROM table_rows WHERE key = 'digests' AND name = 'secrets') END AS lacks_secret
+        min(max_bytes - max_bytes / 10) AS nine_tenths, bool_or(coalesce(max_route_bytes, max_tenant_bytes) IS NOT NULL) AS has_scoped_limit
     INTO asked FROM unnest(arrivals);
-    IF asked.lacks_secret THEN
-        RAISE 'this relay cannot check idempotency keys, since another has turned on storage.encryption_keys; restart it with the same keys';
+    IF cardinality(keys) > 0 AND (keys[1]).plain_key IS NULL THEN -- apart, so that jobs with no key open no more tables
+        IF EXISTS (SELECT FROM table_rows WHERE key = 'digests' AND name = 'secrets') THEN
+            RAISE 'this relay cannot check idempotency keys, since another has turned on storage.encryption_keys; restart it with the same keys';
+        END IF;
     END IF;
 
     -- Batches in flight cannot see each other. Far from a quota that does not

@@ -12,7 +12,7 @@ CREATE TYPE want_row AS (
     max_bytes bigint
 );
 
-CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, is_retry boolean, run_at timestamptz);
+CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, is_retry boolean, run_at timestamptz, max_bytes bigint);
 
 CREATE FUNCTION can_open(attributes bytea, attempts bytea, keys bytea[]) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND (attempts IS NULL OR key_of(attempts) = ANY (keys)) $$;
@@ -35,7 +35,7 @@ DECLARE
     taken  integer;
 BEGIN
     FOR due IN
-        SELECT w.ordinality, j.*
+        SELECT w.ordinality, j.*, w.max_bytes
         FROM (SELECT *, partition_of(route, tenant, endpoint) COLLATE "C" AS name FROM unnest(wants) WITH ORDINALITY u
               WHERE (SELECT true FROM paused_routes p WHERE p.route = u.route) IS NULL OFFSET 0) w,
         LATERAL (
@@ -65,7 +65,7 @@ BEGIN
         CONTINUE WHEN due.is_retry AND due.tuple = ANY (tuples);
         chosen := array_append(chosen, due);
         tuples := array_append(tuples, due.tuple);
-        max_bytes := max_bytes - least(due.size, (wants[due.want]).max_bytes);
+        max_bytes := max_bytes - least(due.size, due.max_bytes);
         EXIT WHEN max_bytes < 0;
     END LOOP;
     IF cardinality(chosen) > 0 THEN
@@ -75,7 +75,7 @@ BEGIN
         FROM unnest(chosen) c WHERE j.ctid = c.tuple
             AND ((SELECT max(until) > now() FROM held_back) IS NOT TRUE OR NOT is_held_back(j.id))
         RETURNING c.want, c.is_retry, least(c.run_at, now() - slack), j,
-            (SELECT p FROM payloads p WHERE p.id = j.id AND (j.size > (wants[c.want]).max_bytes) IS NOT TRUE);
+            (SELECT p FROM payloads p WHERE p.id = j.id AND (j.size > c.max_bytes) IS NOT TRUE);
         GET DIAGNOSTICS taken = ROW_COUNT;
         IF taken < cardinality(chosen) THEN
             PERFORM put_off(tuples);
