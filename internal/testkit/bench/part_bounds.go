@@ -75,11 +75,19 @@ func boundsPart(b *bench) error {
 // startMock serves until the end of the scope, and counts the requests that it has read.
 func (b *bench) startMock(answer http.HandlerFunc) (url string, served *atomic.Int64) {
 	served = new(atomic.Int64)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.Copy(io.Discard, req.Body) // a failure shows in relay's records
 		served.Add(1)
 		answer(w, req)
 	}))
+	// A real upstream buffers on a machine of its own. Here, a thousand full send buffers
+	// would use up the kernel's memory for TCP, and stall every other socket.
+	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			_ = conn.(*net.TCPConn).SetWriteBuffer(128 * kib) // without it the run is only slower
+		}
+	}
+	server.Start()
 	b.atEnd(server.Close)
 	return server.URL, served
 }
