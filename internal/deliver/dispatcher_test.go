@@ -150,7 +150,10 @@ func TestWhileJobsArriveADrainStarvesNoRoute(t *testing.T) {
 		r.Governor.Started(620) // these jobs came long ago, and have earned nothing
 		check(t, r.Store.SetPaused(t.Context(), "large", false))
 		check(t, r.Store.SetPaused(t.Context(), "small", false))
-		time.Sleep(90 * time.Millisecond)
+		for range 90 {
+			r.Governor.Arrived(0)
+			time.Sleep(time.Millisecond)
+		}
 		records := r.records()
 		if len(records) != 620 || records[619].Route != "large" || !r.Governor.IsBusy() {
 			t.Errorf("%d of 620 jobs went, or the small route's waited for the large one's", len(records))

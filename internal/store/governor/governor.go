@@ -2,58 +2,42 @@
 //
 // Go treats all goroutines alike, and looks at its sockets only when it has
 // nothing else to run. So a drain or a search that keeps every processor busy makes a
-// new job wait for milliseconds. While jobs arrive, such work goes in short steps, and
-// rests between them for long enough to keep relay to half of its processors. A rest
-// has a limit, so the work goes on however busy intake is.
+// new job wait for milliseconds. What delays the job is the length of a step of that work, and not
+// its share of the processors. So while jobs arrive, it keeps a fixed pace: a short step, then a
+// rest. That also lets it go on however busy intake is.
 package governor
 
 import (
 	"io"
 	"math"
-	"runtime"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
 const (
 	// StepBytes is how much data other work handles between two rests.
 	StepBytes = 64 << 10
+	// WriteBytes is that for an operator's changes, whose syncs new jobs share or wait behind.
+	WriteBytes = 16 << 10
 	// stepAttempts is how many attempts start between two rests, beyond those that are earned.
-	stepAttempts = 16
-	// maxEarned lets delivery catch up after a burst. It is small beside an outage's backlog.
-	maxEarned = 16384
+	stepAttempts = 10
+	// maxEarned lets delivery keep up with batches that arrive together. More would only make a step long.
+	maxEarned = 1024
 
+	rest = time.Millisecond
 	// busyFor is how long after a job has arrived more are expected.
-	busyFor = 100 * time.Millisecond
-	maxRest = time.Millisecond
-	// maxSaved is how much unused time can be spent at once.
-	maxSaved = 200 * time.Microsecond
+	busyFor = 25 * time.Millisecond
 )
 
 // Governor tells other work when to rest. The nil Governor never does.
 type Governor struct {
 	start     time.Time
-	cpu       func() time.Duration // that relay has used, divided by the processors that it may keep busy
-	busyUntil atomic.Int64         // since start
-	earned    atomic.Int64         // attempts
-
-	mu         sync.Mutex // guards what follows
-	checkedAt  time.Duration
-	checkedCPU time.Duration
-	debt       time.Duration // of rest; below zero, time that was saved
+	busyUntil atomic.Int64 // since start
+	earned    atomic.Int64 // attempts
 }
 
-// New returns a Governor of this process.
-func New() *Governor {
-	processors := time.Duration(runtime.GOMAXPROCS(0))
-	return &Governor{start: time.Now(), cpu: func() time.Duration {
-		var usage syscall.Rusage
-		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on bad arguments
-		return time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) * 2 / processors
-	}}
-}
+// New returns a Governor to which no job has arrived.
+func New() *Governor { return &Governor{start: time.Now()} }
 
 // Arrived notes that so many jobs have been submitted. Each earns an attempt that needs
 // no rest, so giving way never makes the sum of the backlogs grow.
@@ -73,18 +57,8 @@ func (g *Governor) IsBusy() bool { return g != nil && int64(time.Since(g.start))
 // Rest is called between two steps, with no lock held that intake needs.
 func (g *Governor) Rest() {
 	if g.IsBusy() {
-		time.Sleep(g.owed())
+		time.Sleep(rest)
 	}
-}
-
-// owed returns how long a rest must be for the processors' time since the last one to fit their share.
-func (g *Governor) owed() time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now, cpu := time.Since(g.start), g.cpu()
-	g.debt = min(maxRest, max(-maxSaved, g.debt+(cpu-g.checkedCPU)-(now-g.checkedAt)))
-	g.checkedAt, g.checkedCPU = now, cpu
-	return g.debt
 }
 
 // Attempts returns how many attempts may start before the next call of Started.

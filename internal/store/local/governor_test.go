@@ -21,7 +21,7 @@ func TestABulkChangeInStepsMissesNoJobAndNoCallback(t *testing.T) {
 		b := openBench(t, t.TempDir(), Options{Governor: governor.New(), disk: skipSyncs})
 		var deaths []store.Death
 		for range jobs {
-			id := b.put(newJob("a", strings.Repeat("x", governor.StepBytes/4)))
+			id := b.put(newJob("a", strings.Repeat("x", governor.WriteBytes/4)))
 			deaths = append(deaths, store.Death{Job: must(b.Get(b.ctx, id)), Callback: newJob("callbacks", id.String())})
 		}
 		if killed := must(b.Kill(b.ctx, deaths)); killed != jobs || !b.Governor.IsBusy() {

@@ -33,7 +33,7 @@ func (s *Store) change(ctx context.Context, area scheduler.Area, items []item, w
 
 func firstStep(items []item) []item {
 	n := 0
-	for bytes := 0; n < len(items) && bytes < governor.StepBytes; n++ {
+	for bytes := 0; n < len(items) && bytes < governor.WriteBytes; n++ {
 		bytes += items[n].size()
 	}
 	return items[:n]

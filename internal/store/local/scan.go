@@ -21,6 +21,8 @@ import (
 
 const (
 	idsPerPage = 1024
+	// pageCost is how many bytes of jobs take about as long to search as a page of entries.
+	pageCost = 16 << 10
 	// maxFromHeap bounds how long a scan holds mu to find jobs by when they expire or died. For more, the pages are quicker too.
 	maxFromHeap = 16 * idsPerPage
 )
@@ -53,14 +55,13 @@ func (s *Store) Scan(ctx context.Context, sel job.Selection, yield func(store.En
 		return unavailable(q.search(ctx, yield))
 	}
 	var found []candidate
+	steps := s.Governor.Steps()
 	for n := q.pages - 1; n >= 0 && ctx.Err() == nil; n-- { // newest first, which suits a job.Pager
 		found = q.candidates(n, found)
 		for i := len(found) - 1; i >= 0; i-- {
 			yield(found[i].Entry)
 		}
-		if n > 0 {
-			s.Governor.Rest()
-		}
+		steps.Did(pageCost)
 	}
 	return ctx.Err()
 }
@@ -196,7 +197,7 @@ type searcher struct {
 
 func (w *searcher) searchPage(ctx context.Context, n int) error {
 	w.found, w.matches = w.candidates(n, w.found), w.matches[:0]
-	w.Governor.Rest()
+	w.steps.Did(pageCost)
 	for area := range scheduler.Areas {
 		if err := ctx.Err(); err != nil {
 			return err
