@@ -32,6 +32,10 @@ func (w *worker) deliver(t *task) {
 	if t.memory != nil && t.memory.prepare(w.settling, s, route) != nil {
 		s = job.Settlement{Outcome: job.Release} // the lease is lost, or relay is about to exit
 	}
+	if w.IsRemote {
+		t.wasQuick = mayGo && time.Since(w.started) < quickAttempt
+		w.inbox.post(t.leavePlace)
+	}
 	w.settle(j, route, s)
 	// A job that is still unread does not say which endpoint of its id it is for, and would pass for a deleted one's.
 	if t.isForEndpoint() && j.UnreadBytes == 0 && (s.Outcome == job.Retry || s.Outcome == job.Release) {
@@ -49,6 +53,9 @@ func (d *Dispatcher) prepare(t *task) (instead job.Settlement, mayGo bool) {
 	}
 	if err != nil || t.isForEndpoint() && (t.to == nil || t.to.Disabled) { // SweepJob ends it then
 		return job.Settlement{Outcome: job.Release, Wait: time.Second}, false
+	}
+	if t.isWithheld || d.IsRemote && d.Store.IsPaused(j.Route) {
+		return job.Settlement{Outcome: job.Release}, false
 	}
 	j.DeathCause = causeToSkip(j, t.inForce.Route)
 	if j.DeathCause != "" {

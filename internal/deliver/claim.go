@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"slices"
+	"time"
 
 	"relay/internal/routing/flow"
 	"relay/internal/store"
@@ -55,6 +56,9 @@ func (d *Dispatcher) dispatch() error {
 	for i, req := range requests {
 		d.start(req, claims[i])
 		started += len(claims[i].Jobs)
+		if r := req.partition.route; i == len(requests)-1 || requests[i+1].partition.route != r {
+			r.followClaim()
+		}
 		clear(req.places)
 		requests[i] = request{places: req.places[:0]} // the next round reuses the memory
 	}
@@ -79,13 +83,16 @@ func (r *route) givePlaces(limit int) (given int) {
 	maxFailing := max(1, r.inForce.Concurrency/2)
 	r.resumeFailing(maxFailing - r.failingInFlight)
 
-	for given < limit && r.inFlight < r.inForce.Concurrency {
+	for given < limit && r.mayClaim() {
 		p, ok := r.levels.Next()
 		if !ok && len(r.failingQueue) > 0 && r.failingInFlight < maxFailing {
 			r.resumeFailing(1) // one that was resumed is stopped by its own limits, and left its place unused
 			continue
 		}
 		if !ok || p.request > 0 && len(d.requests[p.request-1].places) == p.window {
+			return given
+		}
+		if p.isVisitorsTurn() && r.inFlight >= r.inForce.Concurrency { // a visitor starts at once
 			return given
 		}
 		if !p.hasPlace() { // others have taken the free places that it was ready for
@@ -138,9 +145,9 @@ func (d *Dispatcher) request(pl place) {
 	p.update()
 }
 
-// start begins an attempt for each job that a request got, and gives back the other places.
+// start makes a task of each job that a request got, and gives back the other places.
 func (d *Dispatcher) start(req request, claimed store.Claimed) {
-	p := req.partition
+	p, now := req.partition, time.Now()
 	for i, pl := range req.places {
 		if i >= len(claimed.Jobs) {
 			p.route.levels.Uncount(pl.start)
@@ -148,14 +155,14 @@ func (d *Dispatcher) start(req request, claimed store.Claimed) {
 			pl.free()
 			continue
 		}
-		t := &task{place: pl, job: claimed.Jobs[i], inForce: p.route.inForce, bytes: len(claimed.Jobs[i].Body)}
+		t := &task{place: pl, job: claimed.Jobs[i], inForce: p.route.inForce, bytes: len(claimed.Jobs[i].Body), claimedAt: now}
 		p.route.bodies += t.bytes
 		d.bodies += t.bytes
 		if t.job.UnreadBytes > 0 {
 			p.unread++
 			t.isUnproven = p.isUnproven()
 		}
-		d.hand(t)
+		p.route.ahead = append(p.route.ahead, t)
 	}
 	if len(claimed.Jobs) == p.window {
 		p.window = min(maxClaim, 4*p.window)
@@ -165,17 +172,35 @@ func (d *Dispatcher) start(req request, claimed store.Claimed) {
 	p.route.activate()
 }
 
-// finish frees what an attempt held. A worker posts it.
-func (d *Dispatcher) finish(t *task) {
+// leavePlace follows a task's attempts. A worker posts it.
+func (t *task) leavePlace() {
 	p := t.partition
 	t.free()
-	p.route.bodies -= t.bytes
-	d.bodies -= t.bytes
+	p.settling++
+	p.route.settling++
+	if t.wasQuick {
+		p.route.quickEnds++
+	}
 	if t.isConclusive {
 		for level := range p.allLevels {
 			level.works = t.succeeded
 		}
 	}
+	p.route.startAhead()
+	p.update()
+	p.route.activate()
+}
+
+// finish frees what a task held until it was settled. A worker posts it.
+func (d *Dispatcher) finish(t *task) {
+	if !d.IsRemote {
+		t.leavePlace()
+	}
+	p := t.partition
+	p.settling--
+	p.route.settling--
+	p.route.bodies -= t.bytes
+	d.bodies -= t.bytes
 	p.update()
 	p.route.activate()
 	for _, r := range d.starved {

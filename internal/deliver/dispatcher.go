@@ -47,6 +47,8 @@ type Options struct {
 	Audit     *audit.Log         // optional
 	Governor  *governor.Governor // optional
 	Logger    *slog.Logger
+	// IsRemote says that claims and outcomes wait for a database: see ahead.go.
+	IsRemote bool
 }
 
 // Dispatcher delivers the jobs of every route in the table.
@@ -102,6 +104,7 @@ func Start(o Options) *Dispatcher {
 func (d *Dispatcher) Reload() {
 	d.inbox.post(func() {
 		for _, r := range d.routes {
+			r.releaseAhead(0)
 			r.inForce, r.failingQueue = d.Routes.Route(r.name), nil
 			for p := range r.levels.All() {
 				p.resume()
@@ -112,6 +115,11 @@ func (d *Dispatcher) Reload() {
 
 func (d *Dispatcher) run() {
 	defer close(d.tasks)
+	defer func() {
+		for _, r := range d.routes {
+			r.releaseAhead(0)
+		}
+	}()
 	retire := time.NewTicker(workerIdleTime)
 	defer retire.Stop()
 	for failures := 0; d.dispatching.Err() == nil; {
@@ -119,12 +127,13 @@ func (d *Dispatcher) run() {
 			select {
 			case <-d.Store.Wake():
 			case <-d.inbox.posted:
-				runtime.Gosched() // attempts that are about to end go first, and their places share one claim
 			case <-retire.C:
 				d.retireIdleWorkers()
 			case <-d.dispatching.Done():
 				return
 			}
+			// New jobs' callers get their replies first. Attempts that are about to end do so, and their places share one claim.
+			runtime.Gosched()
 		}
 		d.inbox.runAll()
 		for _, name := range d.Store.Due() {

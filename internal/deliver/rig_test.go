@@ -75,7 +75,11 @@ func newRig(t *testing.T, toml string, wrap ...func(store.Store) store.Store) *r
 	acceptor := &intake.Acceptor{Routes: routes, Store: jobs}
 	endpoints, err := endpoint.Open(t.Context(), endpoint.Options{Store: jobs, Acceptor: acceptor, Routes: routes, Metrics: set, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
-	r.Dispatcher = Start(Options{Routes: routes, Store: jobs, Acceptor: acceptor, Endpoints: endpoints, Governor: governor, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
+	_, isRemote := jobs.(*remoteStore)
+	r.Dispatcher = Start(Options{
+		Routes: routes, Store: jobs, Acceptor: acceptor, Endpoints: endpoints, Governor: governor, IsRemote: isRemote,
+		Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
+	})
 	t.Cleanup(func() {
 		r.Shutdown(t.Context())
 		endpoints.Close()

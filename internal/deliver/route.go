@@ -19,8 +19,12 @@ type route struct {
 	wake    func()         // for its gate to call
 
 	levels   scheduler.Levels[*partition]
-	inFlight int
+	inFlight int // jobs and visitors that have a place, or are claimed ahead for one
+	settling int // jobs that have left their places, and that the store has yet to settle
 	bodies   int // bytes of the small jobs in flight
+
+	ahead     []*task // claimed, and waiting for a place
+	quickEnds int     // of attempts, since its latest claim
 
 	// Endpoints whose last attempt failed may hold half of the places.
 	failingInFlight int
@@ -42,6 +46,7 @@ type partition struct {
 	hasDue      bool // as far as the store has told
 	isSuspended bool // by its own limiter, or in the route's failingQueue
 	works       bool // it is an endpoint whose latest attempt succeeded
+	settling    int  // as of a route
 	unread      int  // its large jobs that have a place, and wait for room in memory
 
 	// A claim asks for at most window jobs. It grows while the store has more, so
@@ -161,7 +166,7 @@ func (p *partition) update() {
 	for level := range p.allLevels {
 		level.turns().SetReady(&level.turn, level.wantsPlace() && !level.isSuspended && level.hasPlace())
 	}
-	if p.wantsPlace() || p.turn.InFlight() > 0 {
+	if p.wantsPlace() || p.turn.InFlight() > 0 || p.settling > 0 {
 		return
 	}
 	p.leave()

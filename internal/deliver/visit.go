@@ -46,6 +46,7 @@ func (v *visitor) endVisit() {
 		p.visitors = slices.Delete(p.visitors, i, i+1)
 	} else {
 		place{partition: p}.free()
+		p.route.startAhead()
 	}
 	if len(v.given) > 0 { // it had stopped waiting
 		(<-v.given).permit.Return()

@@ -27,6 +27,10 @@ type task struct {
 	to      *endpoint.Endpoint // nil unless isForEndpoint
 	memory  *memory            // nil unless the job is large or its response is kept
 
+	claimedAt  time.Time
+	isWithheld bool // it is to be released untried
+	wasQuick   bool // see quickAttempt
+
 	isUnproven              bool // its endpoint was not known to work
 	isConclusive, succeeded bool // of an attempt to an endpoint
 }

@@ -159,7 +159,7 @@ func (s *server) warnOf(cfg *config.Config) {
 func (s *server) start(storage *storage) {
 	s.routes.IsPaused, s.schedules = storage.store.IsPaused, storage.schedules
 	s.dispatcher = deliver.Start(deliver.Options{
-		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, Endpoints: storage.endpoints, Audit: storage.audit, Governor: storage.governor, Logger: s.Logger,
+		Routes: s.routes, Store: storage.store, Acceptor: storage.acceptor, Endpoints: storage.endpoints, Audit: storage.audit, Governor: storage.governor, IsRemote: s.routes.Config().Storage.PostgresURL != "", Logger: s.Logger,
 	})
 	shown := storage.acceptor.Spool.Over(storage.store)
 	s.proxy = proxy.New(proxy.Options{

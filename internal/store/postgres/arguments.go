@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"database/sql/driver"
 	"reflect"
 	"time"
 
@@ -110,12 +111,17 @@ type tableRow struct {
 	Value     []byte
 }
 
-// fieldsOf spares pgx the look-up of each field's name, which would cost a tenth of the rate of ACKs.
+// fieldsOf spares pgx the look-up of each field's name, which would cost a tenth of the rate of ACKs,
+// and that of how to encode each null.
 func fieldsOf(row any) pgtype.CompositeFields {
 	v := reflect.ValueOf(row)
 	fields := make(pgtype.CompositeFields, v.NumField())
 	for i := range fields {
-		fields[i] = v.Field(i).Interface()
+		field := v.Field(i)
+		fields[i] = field.Interface()
+		if _, mayBeNull := fields[i].(driver.Valuer); mayBeNull && field.IsZero() {
+			fields[i] = nil
+		}
 	}
 	return fields
 }

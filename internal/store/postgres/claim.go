@@ -12,8 +12,7 @@ import (
 )
 
 const claimQuery = `SELECT ` + jobColumns + `, path, header, body, false, want, was_retry, resume_at
-	FROM (SELECT want, was_retry, resume_at, (job).*, (payload).path, (payload).header, (payload).body
-	      FROM claim_due($1, $2, $3, $4, $5, $6)) claimed`
+	FROM claim_due($1, $2, $3, $4, $5, $6)`
 
 // claimedJob is a job, the want that it answers, and where its partition's next claim may begin.
 type claimedJob struct {

@@ -17,7 +17,7 @@ const (
 	settleRetryEvery = 100 * time.Millisecond
 
 	// A batch of fewer outcomes than this may wait for more, until maxSettleDelay after their claim.
-	fullEnough     = 16
+	fullEnough     = 32
 	maxSettleDelay = 3 * time.Millisecond
 )
 
@@ -114,20 +114,21 @@ func settleDelay(batch []*settlement) time.Duration {
 func (s *Store) settleAll(batch []*settlement) error {
 	// The jobs are locked in this order.
 	slices.SortFunc(batch, func(a, b *settlement) int { return strings.Compare(a.outcome.ID, b.outcome.ID) })
-	outcomes, orderDigests, callbacks, responses := make([]outcomeRow, len(batch)), [][16]byte{}, []jobRow{}, []responseRow{}
+	outcomes, orderDigests, callbacks, responses := make([]pgtype.CompositeFields, len(batch)), [][16]byte{}, []jobRow{}, []responseRow{}
 	for i, st := range batch {
-		outcomes[i] = st.outcome
+		outcome := st.outcome
 		if st.job.OrderKey != "" {
 			orderDigests = append(orderDigests, st.job.OrderDigest())
 		}
 		if st.callback != nil {
 			callbacks = append(callbacks, *st.callback)
-			outcomes[i].CallbackOrdinal = zeronull.Int4(len(callbacks))
+			outcome.CallbackOrdinal = zeronull.Int4(len(callbacks))
 		}
 		if st.response != nil {
 			responses = append(responses, *st.response)
-			outcomes[i].ResponseOrdinal = zeronull.Int4(len(responses))
+			outcome.ResponseOrdinal = zeronull.Int4(len(responses))
 		}
+		outcomes[i] = fieldsOf(outcome)
 	}
 	recorded, err := collect(s.life, s, s.reserved, "settle", pgx.RowTo[int],
 		`SELECT unnest(settle_jobs($1, $2, $3, $4, $5))`, outcomes, orderDigests, callbacks, responses, s.keepsHistory())

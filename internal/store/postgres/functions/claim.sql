@@ -12,7 +12,10 @@ CREATE TYPE want_row AS (
     max_bytes bigint, priority smallint
 );
 
-CREATE TYPE due_job AS (want bigint, tuple tid, size bigint, is_retry boolean, run_at timestamptz, max_bytes bigint);
+CREATE TYPE due_job AS (want bigint, tuple tid, id text, size bigint, is_retry boolean, run_at timestamptz, max_bytes bigint);
+
+-- Only its type is used. With a job as one column, taking out each field would walk over all before it.
+CREATE VIEW claimed_job AS SELECT 0::bigint AS want, false AS was_retry, now() AS resume_at, j.*, path, header, body FROM jobs j, payloads;
 
 CREATE FUNCTION can_open(attributes bytea, attempts bytea, keys bytea[]) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND (attempts IS NULL OR key_of(attempts) = ANY (keys)) $$;
@@ -27,7 +30,7 @@ AS $$ SELECT (key_of(attributes) IS NULL OR key_of(attributes) = ANY (keys)) AND
 -- Of a want's n jobs, "retries" may be later attempts, and more if there are too few
 -- first ones. The branches of the union lock only the rows that the outer LIMIT reads.
 CREATE FUNCTION claim_due(wants want_row[], keys bytea[], max_bytes bigint, token bigint, term interval, slack interval)
-RETURNS TABLE (want bigint, was_retry boolean, resume_at timestamptz, job jobs, payload payloads) LANGUAGE plpgsql AS $$
+RETURNS SETOF claimed_job LANGUAGE plpgsql AS $$
 DECLARE
     due    due_job;
     chosen due_job[] := '{}';
@@ -40,22 +43,22 @@ BEGIN
               WHERE (SELECT true FROM paused_routes p WHERE p.route = u.route) IS NULL OFFSET 0) w,
         LATERAL (
             SELECT * FROM (
-                SELECT ctid, size, is_retry, run_at FROM jobs
+                SELECT ctid, id, size, is_retry, run_at FROM jobs
                 WHERE w.newest AND partition_of(route, tenant, endpoint) = w.name AND priority = w.priority
                     AND NOT is_retry AND run_at <= now() AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at DESC LIMIT w.n FOR UPDATE SKIP LOCKED) newest
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, is_retry, run_at FROM jobs
+                SELECT ctid, id, size, is_retry, run_at FROM jobs
                 WHERE partition_of(route, tenant, endpoint) = w.name AND priority = w.priority
                     AND is_retry AND run_at BETWEEN w.retry_from AND now() AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at LIMIT w.retries FOR UPDATE SKIP LOCKED) retries
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, is_retry, run_at FROM jobs
+                SELECT ctid, id, size, is_retry, run_at FROM jobs
                 WHERE NOT w.newest AND partition_of(route, tenant, endpoint) = w.name AND priority = w.priority
                     AND NOT is_retry AND run_at BETWEEN w.first_from AND now() AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at LIMIT w.n FOR UPDATE SKIP LOCKED) first_attempts
             UNION ALL SELECT * FROM (
-                SELECT ctid, size, is_retry, run_at FROM jobs
+                SELECT ctid, id, size, is_retry, run_at FROM jobs
                 WHERE partition_of(route, tenant, endpoint) = w.name AND priority = w.priority
                     AND is_retry AND run_at BETWEEN w.retry_from AND now() AND can_open(attributes, sealed_attempts, keys)
                 ORDER BY run_at OFFSET w.retries LIMIT w.n FOR UPDATE SKIP LOCKED) more_retries
@@ -72,10 +75,11 @@ BEGIN
         -- A locked row keeps its ctid, which spares a look-up by id.
         RETURN QUERY
         UPDATE jobs j SET status = 'delivering', run_at = NULL, lease = token, leased_at = now(), lease_until = clock_timestamp() + term
-        FROM unnest(chosen) c WHERE j.ctid = c.tuple
+        FROM unnest(chosen) c
+            LEFT JOIN LATERAL (SELECT * FROM payloads WHERE id = c.id AND (c.size > c.max_bytes) IS NOT TRUE LIMIT 1) p ON true
+        WHERE j.ctid = c.tuple
             AND ((SELECT max(until) > now() FROM held_back) IS NOT TRUE OR NOT is_held_back(j.id))
-        RETURNING c.want, c.is_retry, least(c.run_at, now() - slack), j,
-            (SELECT p FROM payloads p WHERE p.id = j.id AND (j.size > c.max_bytes) IS NOT TRUE);
+        RETURNING c.want, c.is_retry, least(c.run_at, now() - slack), j.*, p.path, p.header, p.body;
         GET DIAGNOSTICS taken = ROW_COUNT;
         IF taken < cardinality(chosen) THEN
             PERFORM put_off(tuples);

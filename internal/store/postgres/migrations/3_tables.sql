@@ -143,7 +143,7 @@ CREATE TABLE spools (
 -- Each level of priority is a partition of its own, and so a range of its own in the index that claims use.
 ALTER TABLE jobs ADD priority smallint NOT NULL DEFAULT 0; -- as job.Priority
 DROP INDEX jobs_ready_by_partition;
-CREATE INDEX jobs_ready_by_partition ON jobs (partition_of(route, tenant, endpoint), priority, is_retry, run_at) WHERE run_at IS NOT NULL;
+CREATE INDEX jobs_ready_by_partition ON jobs (priority, partition_of(route, tenant, endpoint), is_retry, run_at) WHERE run_at IS NOT NULL;
 
 -- A recent event is a kept job whose size is 0, and so counts toward no quota.
 ALTER TABLE jobs ADD recent_size bigint; -- what it takes; null for any other job
