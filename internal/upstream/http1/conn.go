@@ -44,6 +44,8 @@ type socket struct {
 	watch   *watch // nil while it is being dialled or is idle
 	readErr error  // sticky, because the system reports a reset only once; never a timeout
 	mode    readMode
+
+	readBy, writeBy time.Time // the deadlines that are set
 }
 
 // readMode says how far a read of a socket goes for its bytes. One that stops short
@@ -58,6 +60,16 @@ const (
 
 // close skips TLS's farewell, which could block. It is safe from any goroutine.
 func (s *socket) close() { _ = s.Close() }
+
+func (s *socket) SetReadDeadline(t time.Time) error {
+	s.readBy = t
+	return s.Conn.SetReadDeadline(t)
+}
+
+func (s *socket) SetWriteDeadline(t time.Time) error {
+	s.writeBy = t
+	return s.Conn.SetWriteDeadline(t)
+}
 
 func (s *socket) Write(p []byte) (int, error) { return s.direct.Write(p) }
 

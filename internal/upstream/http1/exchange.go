@@ -97,8 +97,13 @@ func (x *Exchange) send(to *Address, body []byte) error {
 
 func (x *Exchange) use(c *conn) {
 	x.conn, c.watch = c, &x.watch
-	_ = c.SetWriteDeadline(x.Deadline)
-	_ = c.SetReadDeadline(earlier(x.Start.Add(watchDelay), x.Deadline))
+	if latest := x.Deadline.Add(deadlineSlack); c.writeBy.Before(x.Deadline) || c.writeBy.After(latest) {
+		_ = c.SetWriteDeadline(latest)
+	}
+	watchAt := x.Start.Add(watchDelay)
+	if latest := earlier(watchAt.Add(deadlineSlack), x.Deadline); c.readBy.Before(watchAt) || c.readBy.After(latest) {
+		_ = c.SetReadDeadline(latest)
+	}
 }
 
 func (x *Exchange) write(body []byte) (err error) {

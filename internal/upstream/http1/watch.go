@@ -7,9 +7,14 @@ import (
 	"time"
 )
 
-// watchDelay is how long an exchange runs before it can be cancelled. Most end
-// sooner, and so need no context, goroutine or watch on their caller.
-const watchDelay = 10 * time.Millisecond
+const (
+	// watchDelay is how long an exchange runs before it can be cancelled. Most end
+	// sooner, and so need no context, goroutine or watch on their caller.
+	watchDelay = 10 * time.Millisecond
+	// deadlineSlack is how late that may begin, and a blocked write end. A busy
+	// connection then keeps its two timers for many exchanges.
+	deadlineSlack = 30 * time.Millisecond
+)
 
 // Caller is whoever waits for an exchange.
 type Caller interface {
