@@ -42,6 +42,9 @@ type Write struct {
 	// Successes are told in the log's order. Done must not wait, or keep at.
 	Done func(at []Pos, err error)
 
+	// OnStall, if set, is called if the log stalls in this write. Done still follows,
+	// once the disk answers. OnStall must not wait, or call the log.
+	OnStall func()
 	// Recheck says at the last moment whether record i should still be written;
 	// if not, its position is the zero Pos. Such a write leads its batch, so every
 	// record before it in the log has had its Done.

@@ -46,7 +46,7 @@ func (a *Acceptor) Submit(ctx context.Context, route *routing.Route, d *Draft) (
 	if err := d.forOneEndpoint(route.Route); err != nil {
 		return job.Receipt{}, err
 	}
-	r, err := a.acceptDraft(ctx, route, d)
+	r, err := a.accept(ctx, route, d.finishAlone(route.Route), a.Routes.Config().Quota(route.Route))
 	if err != nil {
 		return job.Receipt{}, err
 	}
@@ -58,13 +58,7 @@ func (a *Acceptor) Publish(ctx context.Context, route *routing.Route, d *Draft) 
 	if err := d.forEvent(route.Route); err != nil {
 		return Result{}, err
 	}
-	return a.acceptDraft(ctx, route, d)
-}
-
-func (a *Acceptor) acceptDraft(ctx context.Context, route *routing.Route, d *Draft) (Result, error) {
-	d.Finish(route.Route, d.now, route.DedupWindow)
-	d.alone[0] = d.job
-	return a.accept(ctx, route, d.alone[:], a.Routes.Config().Quota(route.Route))
+	return a.accept(ctx, route, d.finishAlone(route.Route), a.Routes.Config().Quota(route.Route))
 }
 
 // Accept stores finished jobs of the route, within its quotas, as store.Queue's Enqueue does.
@@ -98,12 +92,13 @@ func (a *Acceptor) accept(ctx context.Context, route *routing.Route, jobs []*job
 // acceptNow stores the jobs under the spool's stamp, unless that is nil.
 func (a *Acceptor) acceptNow(ctx context.Context, stamp *spool.Stamp, route *routing.Route, jobs []*job.Job, quota job.Quota) (Result, error) {
 	r, err := a.address(ctx, route.Route, jobs)
-	switch {
-	case err != nil, len(r.Jobs) == 0:
-	case stamp == nil:
-		r.Receipts, err = a.acceptWithin(ctx, r.Jobs, quota)
-	default:
-		r.Receipts, err = a.AcceptBy(r.Jobs, func() ([]job.Receipt, error) { return a.database.EnqueueUnder(ctx, stamp, r.Jobs, quota) })
+	if err == nil && len(r.Jobs) > 0 {
+		r.Receipts, err = a.AcceptBy(r.Jobs, func() ([]job.Receipt, error) {
+			if stamp != nil {
+				return a.database.EnqueueUnder(ctx, stamp, r.Jobs, quota)
+			}
+			return a.Store.Enqueue(ctx, r.Jobs, quota)
+		})
 	}
 	if err != nil {
 		if refusal, refused := errors.AsType[*job.Refusal](err); refused && r.Sources != nil {
@@ -115,10 +110,6 @@ func (a *Acceptor) acceptNow(ctx context.Context, stamp *spool.Stamp, route *rou
 		route.Counters.Unmatched().Add(r.unmatched)
 	}
 	return r, nil
-}
-
-func (a *Acceptor) acceptWithin(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
-	return a.AcceptBy(jobs, func() ([]job.Receipt, error) { return a.Store.Enqueue(ctx, jobs, quota) })
 }
 
 // AcceptBy is what every way in comes to. It gives each job that is dead from the start its

@@ -15,7 +15,7 @@ import (
 
 // CallBack accepts relay's own reports to one route, whatever the quotas.
 func (a *Acceptor) CallBack(ctx context.Context, callbacks ...*job.Job) error {
-	_, err := a.acceptWithin(ctx, callbacks, job.Quota{})
+	_, err := a.AcceptBy(callbacks, func() ([]job.Receipt, error) { return a.Store.Enqueue(ctx, callbacks, job.Quota{}) })
 	return err
 }
 

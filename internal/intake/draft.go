@@ -143,6 +143,13 @@ func (d *Draft) Finish(route *config.Route, now time.Time, window time.Duration)
 	}
 }
 
+// finishAlone is Finish for a job that has just arrived by itself. It returns that job as a list.
+func (d *Draft) finishAlone(route *config.Route) []*job.Job {
+	d.Finish(route, d.now, route.DedupWindow)
+	d.alone[0] = d.job
+	return d.alone[:]
+}
+
 // nthID returns the id of the nth of several jobs that arrived together. It moves
 // the time on by more than an id resolves, so that the ids sort in the jobs' order.
 func nthID(now time.Time, n int) job.ID {

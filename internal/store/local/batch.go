@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"errors"
 
 	"relay/internal/job"
 	"relay/internal/store/codec"
@@ -18,7 +19,7 @@ type batch struct {
 	buf     []byte // holds the job records
 	hidden  bool   // someone else exposes the jobs, once they are durable
 	writes  [scheduler.Areas]wal.Write
-	result  chan error // one for each write
+	result  chan error // one for each write, and errStillWriting before it if that stalls
 	pending int        // results that are yet to be received
 }
 
@@ -45,8 +46,9 @@ func (s *Store) takeBatch(size int) *batch {
 }
 
 func (s *Store) newBatch() *batch {
-	b := &batch{Store: s, result: make(chan error, scheduler.Areas)}
+	b := &batch{Store: s, result: make(chan error, 2*scheduler.Areas)}
 	for area := range scheduler.Areas {
+		b.writes[area].OnStall = func() { b.result <- errStillWriting }
 		b.writes[area].Done = func(at []wal.Pos, err error) {
 			s.mu.Lock()
 			defer s.unlock()
@@ -120,27 +122,30 @@ func (b *batch) submit() {
 	}
 }
 
-// await waits for the submitted writes, unless a log that has one stalls.
+// errStillWriting is no write's result: it says that one has stalled, and its result is yet to come.
+var errStillWriting = errors.New("the write has stalled")
+
+// await waits for the submitted writes, unless one stalls.
 func (b *batch) await() (err error) {
 	for ; b.pending > 0; b.pending-- {
-		select {
-		case failure := <-b.result:
-			err = cmp.Or(err, unavailable(failure))
-		case <-b.logs[inQueue].Stalled():
-			return unavailable(wal.ErrStalled)
-		case <-b.stalledDLQ():
+		failure := <-b.result
+		if errors.Is(failure, errStillWriting) {
 			return unavailable(wal.ErrStalled)
 		}
+		err = cmp.Or(err, unavailable(failure))
 	}
 	return err
 }
 
-// stalledDLQ is nil, and so never ready, unless the batch has a dead job.
-func (b *batch) stalledDLQ() <-chan struct{} {
-	if len(b.writes[inDLQ].Records) == 0 {
-		return nil
+// awaitThroughStalls waits for the submitted writes for as long as the disk takes.
+func (b *batch) awaitThroughStalls() (err error) {
+	for b.pending > 0 {
+		if result := <-b.result; !errors.Is(result, errStillWriting) {
+			err = cmp.Or(err, result)
+			b.pending--
+		}
 	}
-	return b.logs[inDLQ].Stalled()
+	return err
 }
 
 // written takes in the result of one area's write.
@@ -173,7 +178,7 @@ func (b *batch) written(area scheduler.Area, at []wal.Pos, err error) {
 
 // writeHidden makes items durable, whatever the quotas, and leaves them for the caller
 // to expose. It waits for as long as the disk takes.
-func (s *Store) writeHidden(items []item) (err error) {
+func (s *Store) writeHidden(items []item) error {
 	b := s.takeBatch(sizeOf(items))
 	defer b.recycle()
 	b.hidden = true
@@ -186,10 +191,7 @@ func (s *Store) writeHidden(items []item) (err error) {
 	}
 	b.submit()
 	s.unlock()
-	for ; b.pending > 0; b.pending-- {
-		err = cmp.Or(err, <-b.result)
-	}
-	return err
+	return b.awaitThroughStalls()
 }
 
 func sizeOf(items []item) (size int) {

@@ -20,16 +20,16 @@ func newItem(j *job.Job) item {
 
 // Enqueue implements store.Queue. Once the jobs are on their way to the disk it waits
 // for them whether or not ctx ends, so that what they hold stays counted by its caller.
-func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) ([]job.Receipt, error) {
+func (s *Store) Enqueue(ctx context.Context, jobs []*job.Job, quota job.Quota) (receipts []job.Receipt, err error) {
 	if s.isStalled() {
 		return nil, unavailable(wal.ErrStalled)
 	}
 	s.Governor.Arrived(len(jobs))
-	enqueue := s.enqueueAtOnce
 	if needsSeveralWrites(jobs) {
-		enqueue = s.enqueueInParts
+		receipts, err = s.enqueueInParts(ctx, jobs, quota)
+	} else {
+		receipts, err = s.enqueueAtOnce(ctx, jobs, quota)
 	}
-	receipts, err := enqueue(ctx, jobs, quota)
 	s.reportQuota(err)
 	return receipts, err
 }

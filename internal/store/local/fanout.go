@@ -162,9 +162,7 @@ func (b *batch) commit() error {
 // While the disk is stalled that goes on alone.
 func (a *admission) withdraw(last *batch) {
 	withdrawn := a.detach(func() error {
-		for range last.pending {
-			<-last.result
-		}
+		_ = last.awaitThroughStalls() // what was written shows in the entries
 		ends := a.forgetUnwritten()
 		a.forceEnds(&removal{area: inDLQ, endings: ends[inDLQ]}) // before their callbacks
 		a.forceEnds(&removal{area: inQueue, endings: ends[inQueue]})
