@@ -25,6 +25,7 @@ func parts() []part {
 		{"ack", "Durable ACKs, route paused", ackPart},
 		{"latency", "ACK latency at a steady rate, delivery running", latencyPart},
 		{"chores", "ACKs beside other work", choresPart},
+		{"trickle", "A drain beside a few new jobs", tricklePart},
 		{"sustained", "Jobs accepted and delivered, sustained", sustainedPart},
 		{"proxy", "Proxied calls", proxyPart},
 		{"tracing", "Proxied calls that are traced", tracingPart},
@@ -47,6 +48,7 @@ func parts() []part {
 		{"encryption", "Encryption", encryptionPart},
 		{"released", "Beside the released relay", releasedPart},
 		{"fleet", "A fleet on PostgreSQL", fleetPart},
+		{"river", "Beside River, on PostgreSQL", riverPart},
 		{"spool", "The spool, with the database away", spoolPart},
 		{"claim", "Claims on PostgreSQL", claimPart},
 	}

@@ -29,7 +29,7 @@ func ackPart(b *bench) error {
 	b.row(1, "the disk: append and `fdatasync`", disk.rate(), disk.latency(50), disk.latency(99), ratio(all[1].relay().rate().median()/disk.rate().median()))
 	for _, conns := range []int{1, 16, 64} {
 		b.ackRows(conns, all[conns])
-		bound := map[int]float64{1: 1.2, 16: 1.3, 64: 0.95}[conns]
+		bound := map[int]float64{1: 1.3, 16: 1.3, 64: 1}[conns]
 		b.atLeast(fmt.Sprintf("durable ACKs against Redis, connections: %d", conns), all[conns].against("Redis"), bound, "×")
 	}
 	b.under("ACK p99 at one connection", all[1].relay().latency(99).median(), 2, " ms")

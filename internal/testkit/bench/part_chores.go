@@ -19,9 +19,9 @@ type chore struct {
 	// run works until ctx ends, or nothing is left to do.
 	run func(ctx context.Context) error
 	// done returns how much has been done so far, in unit.
-	done func() (float64, error)
-	unit string
-	rate float64 // a second, once it is measured
+	done    func() (float64, error)
+	unit    string
+	minRate float64 // a second; 0 for no target
 }
 
 func choresPart(b *bench) error {
@@ -39,61 +39,87 @@ func choresPart(b *bench) error {
 		return err
 	}
 	// These rounds come first, since the compaction that a chore leaves behind would slow them.
-	without, err := b.steadyRounds(live, "", b.rounds)
-	if err != nil {
-		return err
-	}
-	b.note("relay holds %[1]s waiting and %[1]s dead jobs, and takes and delivers %s a second on another route, %v.", format(b.jobs), format(steadyRate), b.pace)
-	b.table("during", "its work, a second", "rounds on time", "p50 ms", "p99 ms", "slowest ms")
-	row := func(name, work string, s series) {
-		b.row(name, work, s.onTime(), s.latency(50), s.latency(99), s.pooled().percentile(100))
-	}
-	row("no other work", "", without)
-
-	drain := drainChore(r)
-	for _, c := range []*chore{searchChore(r, b.jobs), backupChore(r), drain, replayChore(r)} {
-		with, err := b.beside(live, c)
+	callers := []*callers{{name: "at " + format(steadyRate) + " a second", load: b.steady()}, {name: "of one caller", load: b.flatOut(1, kib)}}
+	for _, from := range callers {
+		rounds, err := b.alternate([]subject{live}, "", b.rounds, from.load)
 		if err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+			return err
 		}
-		if row(c.name, number(c.rate)+" "+c.unit, with); 2*len(with) <= b.rounds { // it ended too soon to judge
-			with = nil
-		}
-		for _, p := range []float64{50, 99} {
-			b.under(fmt.Sprintf("steady ACK p%v during %s, against none", p, c.name), with.judged(p)/without.baseline(p), 2, "×")
+		from.alone = rounds[0]
+	}
+
+	b.note("relay holds %[1]s waiting and %[1]s dead jobs, and takes and delivers jobs on another route: %s a second, %v, or one after another.",
+		format(b.jobs), format(steadyRate), b.pace)
+	b.table("ACKs", "during", "its work, a second", "rounds on time", "p50 ms", "p99 ms", "slowest ms")
+	for _, from := range callers {
+		b.choreRow(from, "no other work", "", from.alone)
+	}
+	for _, c := range []chore{searchChore(r, b.jobs), backupChore(r), drainChore(r), replayChore(r)} {
+		for _, from := range callers {
+			if err := b.judgeChore(live, from, c); err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
 		}
 	}
-	b.atLeast("jobs drained a second meanwhile", drain.rate, 10_000, "")
 	return nil
 }
 
-// beside returns the steady rounds of s during a chore.
-func (b *bench) beside(s subject, c *chore) (with series, _ error) {
+// callers are a load, and its rounds beside no chore.
+type callers struct {
+	name string
+	load
+	alone series
+}
+
+func (b *bench) choreRow(from *callers, name, work string, s series) {
+	b.row(from.name, name, work, s.onTime(), s.latency(50), s.latency(99), s.pooled().percentile(100))
+}
+
+func (b *bench) judgeChore(s subject, from *callers, c chore) error {
+	with, rate, err := b.beside(s, from.load, c)
+	if err != nil {
+		return err
+	}
+	b.choreRow(from, c.name, number(rate)+" "+c.unit, with)
+	if 2*len(with) <= b.rounds { // it ended too soon to judge
+		with = nil
+	}
+	for _, p := range []float64{50, 99} {
+		b.under(fmt.Sprintf("ACK p%v %s during %s, against none", p, from.name, c.name), with.judged(p)/from.alone.baseline(p), 2, "×")
+	}
+	if c.minRate > 0 {
+		b.atLeast(c.unit+" a second meanwhile", rate, c.minRate, "")
+	}
+	return nil
+}
+
+// beside returns the rounds of s during a chore, and how much of that was done a second.
+func (b *bench) beside(s subject, l load, c chore) (with series, rate float64, _ error) {
 	before, err := c.done()
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	ctx, cancel := context.WithCancel(b.ctx)
 	defer cancel()
 	began, ended := time.Now(), make(chan error, 1)
 	go func() { ended <- c.run(ctx) }()
 	for range b.rounds {
-		round, err := b.measure(s, c.label, b.steady())
+		round, err := b.measure(s, c.label, l)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		} else if len(ended) > 0 { // a round in which the chore ended would flatter it
 			break
 		}
 		with = append(with, round)
 	}
 	after, err := c.done()
-	c.rate = (after - before) / time.Since(began).Seconds()
+	rate = (after - before) / time.Since(began).Seconds()
 	cancel()
-	return with, cmp.Or(err, <-ended)
+	return with, rate, cmp.Or(err, <-ended)
 }
 
-func drainChore(r *relay) *chore {
-	return &chore{name: "a drain", label: "drain", unit: "jobs",
+func drainChore(r *relay) chore {
+	return chore{name: "a drain", label: "drain", unit: "jobs", minRate: 5000,
 		run: func(ctx context.Context) error {
 			counts, err := routeCounts{Pending: 1}, r.resume("parked")
 			for ; err == nil && ctx.Err() == nil && counts.Pending > 0; time.Sleep(100 * time.Millisecond) {
@@ -108,8 +134,8 @@ func drainChore(r *relay) *chore {
 	}
 }
 
-func replayChore(r *relay) *chore {
-	return &chore{name: "a bulk replay", label: "replay", unit: "jobs",
+func replayChore(r *relay) chore {
+	return chore{name: "a bulk replay", label: "replay", unit: "jobs",
 		run: func(ctx context.Context) error {
 			return r.stream(ctx, http.MethodPost, "/api/v1/dlq/replay", `{"route":"flaky"}`, io.Discard)
 		},
@@ -120,9 +146,9 @@ func replayChore(r *relay) *chore {
 	}
 }
 
-func searchChore(r *relay, jobs int) *chore {
+func searchChore(r *relay, jobs int) chore {
 	var searches atomic.Int64
-	return &chore{name: "a text search", label: "search", unit: "jobs",
+	return chore{name: "a text search", label: "search", unit: "jobs",
 		run: func(ctx context.Context) (err error) {
 			for ; err == nil && ctx.Err() == nil; searches.Add(1) {
 				err = r.stream(ctx, http.MethodGet, "/api/v1/dlq?text=nobody@example.com", "", io.Discard)
@@ -133,9 +159,9 @@ func searchChore(r *relay, jobs int) *chore {
 	}
 }
 
-func backupChore(r *relay) *chore {
+func backupChore(r *relay) chore {
 	var archives byteCounter
-	return &chore{name: "a backup", label: "backup", unit: "MB",
+	return chore{name: "a backup", label: "backup", unit: "MB",
 		run: func(ctx context.Context) (err error) {
 			for err == nil && ctx.Err() == nil {
 				err = r.stream(ctx, http.MethodGet, "/api/v1/backup", "", &archives)

@@ -38,13 +38,13 @@ func proxyPart(b *bench) error {
 		p50, p99 := one.rounds[i].latency(50).median(), one.rounds[i].latency(99).median()
 		b.row(s.name, 1000*p50, 1000*p99, 1000*(p50-floor))
 	}
-	b.judgeCalls(kib, many, 0.85)
+	b.judgeCalls(sizeName(kib), many, 0.85)
 	return nil
 }
 
 // judgeCalls sets a contest at 64 connections against its target.
-func (b *bench) judgeCalls(size int, c contest, bound float64) {
-	measure := fmt.Sprintf("proxied calls of %s at 64 connections, against the faster of nginx and HAProxy", sizeName(size))
+func (b *bench) judgeCalls(body string, c contest, bound float64) {
+	measure := fmt.Sprintf("proxied calls (%s) at 64 connections, against the faster of nginx and HAProxy", body)
 	b.atLeast(measure, min(c.against("nginx"), c.against("HAProxy")), bound, "×")
 }
 
@@ -73,7 +73,7 @@ func bodiesPart(b *bench) error {
 	}{
 		{name: "100 B", label: "calls-100B", size: 100},
 		{name: "100 KiB", label: "calls-100KiB", size: 100 * kib, target: 0.8},
-		{name: "1 KiB, HTTPS", label: "calls-https", size: kib, https: true},
+		{name: "1 KiB, HTTPS", label: "calls-https", size: kib, https: true, target: 1.1},
 	}
 	for i := range cases {
 		c := &cases[i]
@@ -92,7 +92,7 @@ func bodiesPart(b *bench) error {
 	for _, c := range cases {
 		b.proxyRows(c.name, c.contest)
 		if c.target > 0 {
-			b.judgeCalls(c.size, c.contest, c.target)
+			b.judgeCalls(c.name, c.contest, c.target)
 		}
 	}
 	return nil
