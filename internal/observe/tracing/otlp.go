@@ -22,6 +22,7 @@ const (
 	scopeVersion         = 2
 	spanTraceID          = 1
 	spanID               = 2
+	spanTraceState       = 3
 	spanParentID         = 4
 	spanName             = 5
 	spanKind             = 6
@@ -67,6 +68,9 @@ func appendSpan(m message, s sdk.ReadOnlySpan) message {
 	own := s.SpanContext()
 	traceID, id, parentID := own.TraceID(), own.SpanID(), s.Parent().SpanID()
 	m = m.text(spanTraceID, string(traceID[:])).text(spanID, string(id[:]))
+	if state := own.TraceState(); state.Len() > 0 {
+		m = m.text(spanTraceState, state.String())
+	}
 	flags := uint32(own.TraceFlags()) | flagKnowsIfRemote
 	if parentID.IsValid() {
 		m, flags = m.text(spanParentID, string(parentID[:])), flags|flagRemoteParent

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -42,7 +43,24 @@ func parentOf(j *job.Job) context.Context {
 	const definedFlags = 0b11 // sampled, and random. No others may be passed on
 	return trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(trace.SpanContextConfig{
 		TraceID: parent.Trace, SpanID: parent.ID, TraceFlags: trace.TraceFlags(parent.Flags & definedFlags), Remote: true,
+		TraceState: traceStateOf(j.Header),
 	}))
+}
+
+// traceStateOf returns the caller's tracestate, which may come in several fields.
+func traceStateOf(h job.Header) trace.TraceState {
+	const maxBytes = 1024 // since each waiting span holds a copy
+	var list []byte
+	for name, value := range h.All() {
+		if strings.EqualFold(string(name), "tracestate") {
+			list = append(append(list, value...), ',')
+		}
+	}
+	if len(list) > maxBytes {
+		return trace.TraceState{}
+	}
+	state, _ := trace.ParseTraceState(string(list)) // an invalid one is none
+	return state
 }
 
 // knownMethod returns "" for a method that OpenTelemetry's conventions do not list.

@@ -95,7 +95,7 @@ callback_route = "done"`, strings.Replace(up.URL, "//", "//user:"+secret+"@", 1)
 	}
 	up.Handle(relaytest.InTurn(failWith(503, "wrong key "+secret), pauseAndHangUp, relaytest.Statuses(200)))
 
-	id := r.Submit("pay/"+secret+"?key="+secret, secret, appParent, "X-Token: "+secret)
+	id := r.Submit("pay/"+secret+"?key="+secret, secret, appParent, "tracestate: a=1, b=2", "Tracestate: c=3", "X-Token: "+secret)
 	relaytest.Eventually(t, "two attempts", func() bool { return r.Record(id).AttemptCount == 2 })
 	r.Restart()
 	if n := len(up.Calls()); n != 2 {
@@ -122,6 +122,9 @@ callback_route = "done"`, strings.Replace(up.URL, "//", "//user:"+secret+"@", 1)
 			span.GetFlags() != 1|uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK|tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK) ||
 			span.GetEndTimeUnixNano() <= span.GetStartTimeUnixNano() {
 			t.Errorf("span %d is %v", i, span)
+		}
+		if got, isCallback := span.GetTraceState(), i == 3; !isCallback && got != "a=1,b=2,c=3" {
+			t.Errorf("span %d has the tracestate %q", i, got)
 		}
 		if got := calls[i].Header.Values("Traceparent"); !slices.Equal(got, []string{traceparentOf(span)}) {
 			t.Errorf("request %d had the traceparent %q, want %s", i, got, traceparentOf(span))
