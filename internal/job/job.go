@@ -4,6 +4,7 @@ package job
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -250,6 +251,11 @@ func (p *Progress) LastAttempt() Attempt {
 func (j *Job) Revive(due time.Time, pace Pace) {
 	j.AttemptCount, j.Due, j.DeadAt = 0, due, time.Time{}
 	j.ExpiresAt, j.Pace, j.DeathCause, j.Replace = time.Time{}, pace, "", NoReplace
+}
+
+// DescribeCode returns an HTTP status code, followed by its name if it has one.
+func DescribeCode(code int) string {
+	return strings.TrimSpace(strconv.Itoa(code) + " " + http.StatusText(code))
 }
 
 // Clip returns the first limit bytes of s as text that JSON and SQL can hold.

@@ -147,7 +147,7 @@ func (a *Attempt) Record(v Verdict) {
 	case f.Err != nil:
 		cause = a.scrub(a.explain(f.Err), false)
 	case a.failed:
-		cause = fmt.Sprintf("the upstream answered %d %s", f.Status, fasthttp.StatusMessage(f.Status))
+		cause = "the upstream answered " + job.DescribeCode(f.Status)
 	}
 	j.AddAttempt(job.Attempt{StartedAt: a.Start, DurationMs: a.End.Sub(a.Start).Milliseconds(), StatusCode: f.Status, Error: cause}, f.Sent)
 	j.OutcomeUnknown = j.OutcomeUnknown || f.Err != nil && f.Sent

@@ -205,3 +205,13 @@ func TestRouteSetsHeadersAndSignsEachAttempt(t *testing.T) {
 		t.Errorf("the job's own header became %q", j.Header)
 	}
 }
+
+func TestAnErrorNamesAStatusOnlyIfItHasAName(t *testing.T) {
+	for status, want := range map[int]string{503: "the upstream answered 503 Service Unavailable", 529: "the upstream answered 529"} {
+		j := newJob()
+		deliver(t, routeTo(t, relaytest.NewUpstream(t, relaytest.Statuses(status)).URL), j, job.Retry)
+		if got := j.LastError(); got != want {
+			t.Errorf("the error is %q, want %q", got, want)
+		}
+	}
+}

@@ -3,12 +3,11 @@ package cli
 import (
 	"fmt"
 	"io"
-	"net/http"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"relay/internal/api"
+	"relay/internal/job"
 )
 
 func newDLQCommand() *cobra.Command {
@@ -32,7 +31,7 @@ func printGroups(w io.Writer, groups api.Page[api.Group]) {
 	}
 	t := newTable(w, "ROUTE", "STATUS CODE", "JOBS", "OUTCOME UNKNOWN")
 	for _, g := range groups.Items {
-		cause := strings.TrimSpace(fmt.Sprint(g.StatusCode, " ", http.StatusText(g.StatusCode)))
+		cause := job.DescribeCode(g.StatusCode)
 		if g.NotAttempted {
 			cause = "0 (not attempted)"
 		} else if g.StatusCode == 0 {

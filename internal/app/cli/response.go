@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"relay/internal/api"
+	"relay/internal/job"
 )
 
 // longestWait is the most that the server holds one reply for.
@@ -46,7 +47,7 @@ is none, and after printing one that is not a 2xx or was cut at max_response_byt
 		case resp.Header.Get("X-Relay-Truncated") == "true":
 			return errors.New("the response is incomplete: relay cut it at the route's max_response_bytes")
 		case resp.StatusCode/100 != 2:
-			return fmt.Errorf("the upstream answered %s", resp.Status)
+			return fmt.Errorf("the upstream answered %s", job.DescribeCode(resp.StatusCode))
 		}
 		return nil
 	})
@@ -71,7 +72,7 @@ func printResponse(w io.Writer, resp *http.Response, withHeaders bool) error {
 	if withHeaders {
 		var head strings.Builder
 		_ = resp.Header.Write(&head) // into memory
-		fmt.Fprintf(w, "%s\n%s\n", printable(resp.Status), printableLines(strings.ReplaceAll(head.String(), "\r\n", "\n")))
+		fmt.Fprintf(w, "%s\n%s\n", job.DescribeCode(resp.StatusCode), printableLines(strings.ReplaceAll(head.String(), "\r\n", "\n")))
 	}
 	if !isTerminal(w) {
 		_, err := io.Copy(w, resp.Body)

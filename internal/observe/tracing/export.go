@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"relay/internal/config"
+	"relay/internal/job"
 	"relay/internal/upstream"
 )
 
@@ -88,7 +89,7 @@ func (e *exporter) send(ctx context.Context, body message) (message, error) {
 		case got.status/100 == 2:
 			return got.body, nil
 		default:
-			failure = fmt.Errorf("the collector answered %d %s", got.status, http.StatusText(got.status))
+			failure = fmt.Errorf("the collector answered %s", job.DescribeCode(got.status))
 			if !slices.Contains(retryStatuses, got.status) {
 				return nil, failure
 			}
