@@ -153,6 +153,9 @@ func (h Header) mentions(p phrase.Phrase) bool {
 	return slices.ContainsFunc(slices.Sorted(maps.Keys(shown)), func(name string) bool { return p.InAny(name + ": " + shown[name]) })
 }
 
+// IsEncoded reports whether h says that its body is compressed, or in some other coding.
+func (h Header) IsEncoded() bool { return h.format().Encoding != "" }
+
 func (h Header) format() (f phrase.Format) {
 	for name, value := range h.All() {
 		switch {

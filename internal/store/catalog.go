@@ -114,8 +114,16 @@ func (s *Stored) Record() job.Record {
 // Brief returns the job's record as a list shows it.
 func (s *Stored) Brief() job.Record {
 	r := s.Job.Brief(s.Status)
-	r.BodyPreview = job.Clip(string(s.Body[:min(len(s.Body), PreviewBytes)]), PreviewBytes)
+	r.BodyPreview = job.Clip(string(s.preview()), PreviewBytes)
 	return s.annotate(r)
+}
+
+// preview returns what a list shows of the body: nothing of one that a person could not read undecoded.
+func (s *Stored) preview() []byte {
+	if s.Header.IsEncoded() {
+		return nil
+	}
+	return s.Body[:min(len(s.Body), PreviewBytes)]
 }
 
 func (s *Stored) annotate(r job.Record) job.Record {
@@ -177,7 +185,7 @@ type Backlog struct {
 
 // Shorten drops all that Brief does not show, so that a page holds little of its jobs.
 func (s *Stored) Shorten() {
-	s.Header, s.Body = nil, slices.Clone(s.Body[:min(len(s.Body), PreviewBytes)])
+	s.Header, s.Body = nil, slices.Clone(s.preview())
 	if len(s.Attempts) > 0 {
 		last := s.LastAttempt()
 		last.ResponseBody = ""
