@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"testing"
@@ -30,6 +31,20 @@ func TestEveryFieldOfAFilterHasOneRow(t *testing.T) {
 	for field, value := range reflect.ValueOf(all).Fields() {
 		if value.IsZero() {
 			t.Errorf("no row of Filters sets %s", field.Name)
+		}
+	}
+}
+
+func TestARangeOfTimeMayNotEndBeforeItBegins(t *testing.T) {
+	const early, late = "2026-01-02T03:04:05Z", "2026-01-02T03:04:06Z"
+	for _, prefix := range []string{"", "dead_", "failed_"} {
+		since, until := FilterNamed(prefix+"since"), FilterNamed(prefix+"until")
+		var f Filter
+		if err := cmp.Or(since.Set(&f, early), until.Set(&f, late), since.Set(&f, late)); err != nil {
+			t.Error(err)
+		}
+		if until.Set(&f, early) == nil || since.Set(&f, late) == nil {
+			t.Errorf("%s may be later than %s", since.Name, until.Name)
 		}
 	}
 }

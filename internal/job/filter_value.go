@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,6 +61,14 @@ func (d *FilterDef) Set(f *Filter, text string) error {
 	}
 	if err := d.set(f, text); err != nil {
 		return fmt.Errorf("%s %.40q %w", d.Name, text, err)
+	}
+	return cmp.Or(checkRange("", f.Since, f.Until), checkRange("dead_", f.DeadSince, f.DeadUntil), checkRange("failed_", f.FailedSince, f.FailedUntil))
+}
+
+// checkRange refuses a range that ends before it begins, whose empty result would read as good news.
+func checkRange(prefix string, since, until time.Time) error {
+	if !until.IsZero() && since.After(until) {
+		return fmt.Errorf("%[1]ssince is later than %[1]suntil; give the earlier time as %[1]ssince", prefix)
 	}
 	return nil
 }
