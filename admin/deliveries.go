@@ -96,11 +96,7 @@ func (a *Admin) retryDelivery(ctx context.Context, c *fasthttp.RequestCtx, owner
 // findDelivery returns the record that the path names. A job's route and tenant never change, so
 // what follows may go by its id alone.
 func (a *Admin) findDelivery(ctx context.Context, c *fasthttp.RequestCtx, owner job.RouteTenant) (*reading.Record, error) {
-	id, err := idInPath(c)
-	if err != nil {
-		return nil, err
-	}
-	record, err := a.findRecord(ctx, id)
+	record, err := a.findInPath(ctx, c)
 	if err == nil && (record.Route != owner.Route || record.Tenant != owner.Tenant) {
 		return nil, job.ErrNotFound
 	}

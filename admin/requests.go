@@ -51,11 +51,7 @@ func (a *Admin) listPage(ctx context.Context, c *fasthttp.RequestCtx, filter job
 }
 
 func (a *Admin) getRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
-	id, err := idInPath(c)
-	if err != nil {
-		return err
-	}
-	record, err := a.findRecord(ctx, id)
+	record, err := a.findInPath(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -72,14 +68,11 @@ func (a *Admin) replyRecord(ctx context.Context, c *fasthttp.RequestCtx, record 
 }
 
 func (a *Admin) cancelRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
-	id, err := idInPath(c)
+	record, err := a.findInPath(ctx, c)
 	if err != nil {
 		return err
 	}
-	record, err := a.findRecord(ctx, id)
-	if err != nil {
-		return err
-	}
+	id := record.ID
 	count, err := dlq.Cancel(ctx, a.opts.Store, only(ctx, id))
 	if err != nil {
 		return err
@@ -90,6 +83,15 @@ func (a *Admin) cancelRequest(ctx context.Context, c *fasthttp.RequestCtx) error
 	a.audit(c, "cancel", record.Route, 1, describe(only(ctx, id)))
 	a.opts.Logger.Info("cancelled a job", "id", id)
 	return reply(c, object{"status": job.Cancelled, "request_id": id})
+}
+
+// findInPath is findRecord for the id in the call's path.
+func (a *Admin) findInPath(ctx context.Context, c *fasthttp.RequestCtx) (*reading.Record, error) {
+	id, err := idInPath(c)
+	if err != nil {
+		return nil, err
+	}
+	return a.findRecord(ctx, id)
 }
 
 // findRecord returns a request's record. One of a route that is not the caller's does not exist.

@@ -12,11 +12,7 @@ import (
 )
 
 func (a *Admin) retryRequest(ctx context.Context, c *fasthttp.RequestCtx) error {
-	id, err := idInPath(c)
-	if err != nil {
-		return err
-	}
-	record, err := a.findRecord(ctx, id)
+	record, err := a.findInPath(ctx, c)
 	if err != nil {
 		return err
 	}
