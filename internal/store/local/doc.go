@@ -47,5 +47,5 @@
 // Enqueue waits for the log's writer, and other changes run in a goroutine of their own
 // (see bounded). A caller that gives up leaves nothing half done.
 //
-// docs/durability.md lays out the records.
+// docs/internals/storage.md lays out the records.
 package local

@@ -11,7 +11,7 @@ import (
 	"relay/wal"
 )
 
-// A record's first byte is its kind. docs/durability.md has the layouts.
+// A record's first byte is its kind. docs/internals/storage.md has the layouts.
 const (
 	kindJob = 1
 	kindEnd = 2 // the ids of jobs that have been moved or erased
