@@ -1,8 +1,9 @@
 # make test needs only Go and make. Tests that need more skip, and say what is missing.
-# make test RACE=true gives the mix the race detector, which needs a C compiler.
+# It runs the quick tests, and with FULL=true all. RACE=true then gives the mix the race detector, which needs a C compiler.
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TESTFLAGS ?=
+FULL      ?= false
 RACE      ?= false
 FUZZTIME  ?= 2m
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
@@ -25,9 +26,16 @@ INTEROP = cd internal/testkit/interop && GOFLAGS="$$(go env GOFLAGS) $(CHEAPLY)"
 build:
 	$(BUILD) -o bin/relay .
 
+ifeq ($(FULL),true)
 # The mix comes last and alone. Beside other tests its database gets so slow that every job is spooled.
 test: test-packages test-interop
 	@$(TEST) -race=$(RACE) ./internal/testkit/mixed
+else
+# -short leaves out the crash model, and what needs root, the released relay or a PostgreSQL server of its own.
+test:
+	@$(TEST) -short -parallel 4 $$(go list ./... | grep -Ev '/(mixed|postgres)$$')
+	@$(TEST) -run '^TestConformance$$' ./internal/store/postgres
+endif
 
 test-packages:
 	@$(TEST) $$(go list ./... | grep -v '/mixed$$')
@@ -92,6 +100,7 @@ LINT = go vet ./... && golangci-lint run ./...
 lint-go:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	@echo "lint ."; $(LINT)
+	@echo "lint internal/testkit/bench/river"; cd internal/testkit/bench/river && $(LINT)
 	@echo "lint internal/testkit/interop"; $(INTEROP) sh -c '$(LINT)'
 
 clean:

@@ -33,6 +33,9 @@ const (
 // from what the disk might then hold, and compares with a model.
 func TestCrash(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 	plainSeeds, faultySeeds, stride := 2, 1, 29
 	if *soak {
 		plainSeeds, faultySeeds, stride = 1000, 4, 1

@@ -19,6 +19,9 @@ import (
 
 func needRootAnd(t *testing.T, programs ...string) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("real faults of a disk are too slow for -short")
+	}
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
 		t.Skip("needs root on Linux")
 	}

@@ -39,6 +39,9 @@ type Server struct {
 // New starts a server that lasts as long as the test, or skips the test.
 func New(t testing.TB, settings ...string) *Server {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("starting PostgreSQL is too slow for -short")
+	}
 	dir, err := os.MkdirTemp("", "pgtest") // the user postgres cannot enter the parent of t.TempDir
 	if err != nil {
 		t.Fatal(err)

@@ -20,6 +20,9 @@ func Released(t testing.TB) string {
 	if binary := os.Getenv("RELAYTEST_RELEASED"); binary != "" {
 		return binary
 	}
+	if testing.Short() {
+		t.Skip("building the released relay is too slow for -short")
+	}
 	if out, err := exec.Command("git", "-C", Root(t), "cat-file", "-e", releasedCommit+"^{commit}").CombinedOutput(); err != nil {
 		t.Skipf("building the released relay needs a git checkout that has commit %s: %v: %s", releasedCommit, err, out)
 	}
