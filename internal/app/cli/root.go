@@ -55,10 +55,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`
   relay --config relay.toml   serve
   relay status                see what waits, and why
   relay dlq summary           see what failed`
-	root.Version = version
+	addVersionFlag(root, version)
 	root.Args = nil // so that cobra suggests a command for a misspelt one
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetVersionTemplate("relay {{.Version}}\n")
 
 	root.PersistentFlags().AddFlagSet(newClientFlags())
 	offline := func(cmd *cobra.Command) *cobra.Command { return ignoreFlags(cmd, "server", "key", "ca-file") }

@@ -22,3 +22,16 @@ func newVersionCommand(version string) *cobra.Command {
 		},
 	}
 }
+
+// addVersionFlag stands in for cobra's own, whose wording only a template can change. With
+// text/template in use the linker keeps every exported method, which is megabytes of them.
+func addVersionFlag(root *cobra.Command, version string) {
+	isAsked, run := root.Flags().BoolP("version", "v", false, "print this binary's version"), root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*isAsked {
+			return run(cmd, args)
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "relay", version)
+		return err
+	}
+}

@@ -262,7 +262,9 @@ func TestCLIExits2OnWrongUsageAndHasHelp(t *testing.T) {
 	} {
 		wantExit(t, relaytest.Run(t, env, strings.Fields(line)...), 2, want, "--help")
 	}
-	wantExit(t, relaytest.Run(t, env, "version"), 0, "relay ")
+	for _, asking := range []string{"version", "--version", "-v"} {
+		wantExit(t, relaytest.Run(t, env, asking), 0, "relay ")
+	}
 	wantExit(t, relaytest.Run(t, env, "dlq", "replay-all", "--help"), 0, "Examples:", "--rate-per-second")
 	wantExit(t, relaytest.Run(t, env, "completion", "bash"), 0, "__start_relay")
 }
