@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"relay/internal/testkit/pgtest"
@@ -35,7 +36,7 @@ func riverPart(b *bench) error {
 		return err
 	}
 	jobs := b.jobs / 50
-	conns, err := b.bestRiverPool(binary, pg, jobs/4)
+	pools, err := b.bestRiverPools(binary, pg, jobs/4)
 	if err != nil {
 		return err
 	}
@@ -44,14 +45,14 @@ func riverPart(b *bench) error {
 	}
 	var ours, theirs queueRates
 	for range b.rounds {
-		if err := cmp.Or(b.relayRound(r, jobs, &ours), b.riverRound(binary, pg, conns, jobs, &theirs)); err != nil {
+		if err := cmp.Or(b.relayRound(r, jobs, &ours), b.riverRound(binary, pg, pools, jobs, &theirs)); err != nil {
 			return err
 		}
 	}
 
 	b.note("In each round %d callers store %s jobs, which %d workers then POST. River is called as a library, with no HTTP before it. "+
-		"Its fetch cooldown is 1 ms, and its pool has %d connections, which did best in a trial. The ratio is the median of each round's.",
-		riverCallers, format(jobs), defaultConcurrency, conns)
+		"Its fetch cooldown is 1 ms, and its callers have %d connections and its workers %d, which did best in a trial. The ratio is the median of each round's.",
+		riverCallers, format(jobs), defaultConcurrency, pools.callers, pools.workers)
 	b.table("jobs a second", "relay", "River", "ratio")
 	compare := func(what string, ours, theirs sample, bound float64) {
 		got := ours.over(theirs).median()
@@ -73,24 +74,25 @@ func (b *bench) relayRound(r *relay, jobs int, rates *queueRates) error {
 	return err
 }
 
-// bestRiverPool returns the size of pool with which River accepts jobs fastest.
-func (b *bench) bestRiverPool(binary string, pg *pgtest.Server, jobs int) (best int, _ error) {
-	var bestRate float64
-	for _, conns := range []int{4, 16, riverCallers} {
-		var trial queueRates
-		if err := b.riverRound(binary, pg, conns, jobs, &trial); err != nil {
-			return 0, err
-		}
-		if trial.accepted[0] > bestRate {
-			best, bestRate = conns, trial.accepted[0]
+// riverPools are how many connections River's callers have, and its workers.
+type riverPools struct{ callers, workers int }
+
+// bestRiverPools returns the sizes with which River is fastest.
+func (b *bench) bestRiverPools(binary string, pg *pgtest.Server, jobs int) (riverPools, error) {
+	sizes := []int{4, 16, 64}
+	var trials queueRates
+	for _, size := range sizes {
+		if err := b.riverRound(binary, pg, riverPools{size, size}, jobs, &trials); err != nil {
+			return riverPools{}, err
 		}
 	}
-	return best, nil
+	best := func(rates sample) int { return sizes[slices.Index(rates, slices.Max(rates))] }
+	return riverPools{best(trials.accepted), best(trials.drained)}, nil
 }
 
-func (b *bench) riverRound(binary string, pg *pgtest.Server, conns, jobs int, rates *queueRates) error {
-	cmd := exec.CommandContext(b.ctx, binary, "-database", pg.URL, "-connections", strconv.Itoa(conns),
-		"-upstream", fmt.Sprintf("http://%v/jobs", b.upstream.addr),
+func (b *bench) riverRound(binary string, pg *pgtest.Server, pools riverPools, jobs int, rates *queueRates) error {
+	cmd := exec.CommandContext(b.ctx, binary, "-database", pg.URL, "-upstream", fmt.Sprintf("http://%v/jobs", b.upstream.addr),
+		"-caller-conns", strconv.Itoa(pools.callers), "-worker-conns", strconv.Itoa(pools.workers),
 		"-jobs", strconv.Itoa(jobs), "-callers", strconv.Itoa(riverCallers), "-workers", strconv.Itoa(defaultConcurrency))
 	cmd.Stdin, cmd.Env = bytes.NewReader(payload(kib)), []string{}
 	out, err := cmd.CombinedOutput()

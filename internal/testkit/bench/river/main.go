@@ -27,15 +27,16 @@ import (
 )
 
 type round struct {
-	database, upstream     string
-	jobs, callers, workers int
-	connections            int
+	database, upstream       string
+	jobs, callers, workers   int
+	callerConns, workerConns int
 }
 
 func main() {
 	var r round
 	flag.StringVar(&r.database, "database", "", "the `URL` of PostgreSQL")
-	flag.IntVar(&r.connections, "connections", 4, "the size of the pool")
+	flag.IntVar(&r.callerConns, "caller-conns", 4, "the size of the callers' pool")
+	flag.IntVar(&r.workerConns, "worker-conns", 4, "the size of the workers' pool")
 	flag.StringVar(&r.upstream, "upstream", "", "the `URL` that workers POST to")
 	flag.IntVar(&r.jobs, "jobs", 1000, "jobs to insert and deliver")
 	flag.IntVar(&r.callers, "callers", 64, "inserts at once")
@@ -51,12 +52,47 @@ func (r round) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool, err := r.connect(ctx)
+	accepted, err := r.accept(ctx, string(body))
 	if err != nil {
-		return err
+		return fmt.Errorf("insert: %w", err)
+	}
+	drained, err := r.drain(ctx)
+	if err != nil {
+		return fmt.Errorf("deliver: %w", err)
+	}
+	fmt.Println(accepted, drained)
+	return nil
+}
+
+func (r round) accept(ctx context.Context, body string) (perSecond float64, _ error) {
+	pool, err := r.connect(ctx, r.callerConns)
+	if err != nil {
+		return 0, err
 	}
 	defer pool.Close()
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{})
+	if err != nil {
+		return 0, err
+	}
+	return r.rate(func() error {
+		var callers errgroup.Group
+		callers.SetLimit(r.callers)
+		for range r.jobs {
+			callers.Go(func() error {
+				_, err := client.Insert(ctx, post{Body: body}, nil)
+				return err
+			})
+		}
+		return callers.Wait()
+	})
+}
 
+func (r round) drain(ctx context.Context) (perSecond float64, _ error) {
+	pool, err := r.connect(ctx, r.workerConns)
+	if err != nil {
+		return 0, err
+	}
+	defer pool.Close()
 	worker := &poster{
 		url: r.upstream, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: r.workers}},
 		goal: int64(r.jobs), done: make(chan struct{}),
@@ -68,41 +104,22 @@ func (r round) run(ctx context.Context) error {
 		FetchCooldown: time.Millisecond, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
-		return err
-	}
-
-	accepted, err := r.rate(func() error {
-		var callers errgroup.Group
-		callers.SetLimit(r.callers)
-		for range r.jobs {
-			callers.Go(func() error {
-				_, err := client.Insert(ctx, post{Body: string(body)}, nil)
-				return err
-			})
-		}
-		return callers.Wait()
-	})
-	if err != nil {
-		return fmt.Errorf("insert: %w", err)
+		return 0, err
 	}
 	if err := client.Start(ctx); err != nil {
-		return err
+		return 0, err
 	}
-	drained, err := r.rate(worker.await)
-	if err != nil {
-		return err
-	}
-	fmt.Println(accepted, drained)
-	return client.Stop(ctx)
+	perSecond, err = r.rate(worker.await)
+	return perSecond, errors.Join(err, client.Stop(ctx))
 }
 
 // connect creates River's tables, and opens all of the pool's connections, so that no round pays for them.
-func (r round) connect(ctx context.Context) (*pgxpool.Pool, error) {
+func (r round) connect(ctx context.Context, conns int) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(r.database)
 	if err != nil {
 		return nil, err
 	}
-	config.MaxConns = int32(r.connections)
+	config.MaxConns = int32(conns)
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
@@ -114,7 +131,7 @@ func (r round) connect(ctx context.Context) (*pgxpool.Pool, error) {
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return nil, err
 	}
-	for range r.connections {
+	for range conns {
 		conn, err := pool.Acquire(ctx)
 		if err != nil {
 			return nil, err
