@@ -11,8 +11,8 @@ import "time"
 
 const (
 	quickAttempt = 25 * time.Millisecond
-	// maxAheadWait is how long a claimed job waits for a place. After that it is released, since
-	// another relay could send it, an operator could cancel it, or a more urgent job could pass it.
+	// maxAheadWait is how long a claimed job waits for a place. Until it is released, no other
+	// relay can send it, no operator can cancel it, and no job of a higher level can pass it.
 	maxAheadWait = 4 * quickAttempt
 )
 

@@ -72,6 +72,9 @@ func (d *Dispatcher) read(t *task) error {
 		return nil
 	}
 	defer d.inbox.post(t.partition.noteRead)
+	if t.isWithheld {
+		return job.ErrWithheld
+	}
 	err := t.memory.readJob(d.dispatching, t.isUnproven)
 	if err == nil && t.permit.IsOutdated() {
 		return job.ErrWithheld

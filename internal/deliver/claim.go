@@ -186,6 +186,7 @@ func (t *task) leavePlace() {
 			level.works = t.succeeded
 		}
 	}
+	p.route.releaseAhead(maxAheadWait) // a claim may have kept the dispatcher from it
 	p.route.startAhead()
 	p.update()
 	p.route.activate()

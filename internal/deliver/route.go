@@ -46,7 +46,7 @@ type partition struct {
 	hasDue      bool // as far as the store has told
 	isSuspended bool // by its own limiter, or in the route's failingQueue
 	works       bool // it is an endpoint whose latest attempt succeeded
-	settling    int  // as of a route
+	settling    int  // its part of the route's
 	unread      int  // its large jobs that have a place, and wait for room in memory
 
 	// A claim asks for at most window jobs. It grows while the store has more, so

@@ -39,8 +39,8 @@ type Governor struct {
 // New returns a Governor to which no job has arrived.
 func New() *Governor { return &Governor{start: time.Now()} }
 
-// Arrived notes that so many jobs have been submitted. Each earns an attempt that needs
-// no rest, so giving way never makes the sum of the backlogs grow.
+// Arrived notes that so many jobs have been submitted. Unless maxEarned are saved up, each
+// earns an attempt that needs no rest. So delivery keeps up with a steady intake.
 func (g *Governor) Arrived(jobs int) {
 	if g == nil {
 		return
