@@ -15,6 +15,8 @@ const (
 	maxBatchBytes = 2 << 20
 	// lazyDelay is how long a Lazy write waits for another to share a sync with.
 	lazyDelay = 5 * time.Millisecond
+	// unhurriedDelay is that for an Unhurried write, whose submitter waits too.
+	unhurriedDelay = time.Millisecond
 	// retryDelay spaces the tries of Persistent writes while the disk fails.
 	retryDelay = 100 * time.Millisecond
 )
@@ -25,11 +27,16 @@ type Mode uint8
 const (
 	// Once is written at once, and fails if the disk fails or is stalled.
 	Once Mode = iota
+	// Unhurried is Once, but waits a moment for a sync that is needed anyway. So no
+	// write that arrives just after it has two syncs to wait for.
+	Unhurried
 	// Persistent is written at once, and stays first in line through failures, until Close.
 	Persistent
 	// Lazy is Persistent, but waits a few milliseconds for a sync that is needed anyway.
 	Lazy
 )
+
+func (m Mode) isRetried() bool { return m == Persistent || m == Lazy }
 
 // Write is a request to append records. Writes are committed in the order
 // submitted, but for those that have a Recheck.
@@ -61,16 +68,19 @@ func (l *Log) Submit(w *Write) error {
 	switch {
 	case l.closing:
 		return ErrClosed
-	case w.Mode == Once && l.IsStalled():
+	case !w.Mode.isRetried() && l.IsStalled():
 		return ErrStalled
 	case w.Recheck != nil:
 		l.waiting = slices.Insert(l.waiting, 0, w)
 	default:
 		l.waiting = append(l.waiting, w)
 	}
-	if w.Mode != Lazy {
+	switch {
+	case w.Mode == Unhurried:
+		l.timer.Reset(unhurriedDelay)
+	case w.Mode != Lazy:
 		l.wakeWriter()
-	} else if len(l.waiting) == 1 {
+	case len(l.waiting) == 1:
 		l.timer.Reset(lazyDelay)
 	}
 	return nil
@@ -88,7 +98,7 @@ func (l *Log) wakeWriter() {
 	}
 }
 
-// endDelay is what the timer runs: it ends the wait of Lazy and retried writes.
+// endDelay is what the timer runs: it ends the wait of Unhurried, Lazy and retried writes.
 func (l *Log) endDelay() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -282,7 +292,7 @@ func (l *Log) fail(writes []*Write, err error) {
 // takeFailed removes the waiting writes that a failure ends. It requires mu.
 func (l *Log) takeFailed() (failed []*Write) {
 	l.waiting = slices.DeleteFunc(l.waiting, func(w *Write) bool {
-		ends := w.Mode == Once || l.closing
+		ends := !w.Mode.isRetried() || l.closing
 		if ends {
 			failed = append(failed, w)
 		}

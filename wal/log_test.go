@@ -186,6 +186,26 @@ func TestALazyWriteIsSyncedSoonOnItsOwn(t *testing.T) {
 	})
 }
 
+func TestAnUnhurriedWriteSharesTheNextSyncOrSoonHasItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var syncs atomic.Int32
+		l, start := open(t, t.TempDir(), Options{OnSync: func(time.Time) { syncs.Add(1) }}), time.Now()
+		check(t, l.Commit(Write{Records: records("alone"), Mode: Unhurried}))
+		if time.Since(start) != unhurriedDelay {
+			t.Fatalf("done after %v", time.Since(start))
+		}
+		syncs.Store(0)
+		copied := make(chan error, 1)
+		check(t, l.Submit(&Write{Records: records("copy"), Mode: Unhurried, Done: func(_ []Pos, err error) { copied <- err }}))
+		synctest.Wait()
+		l.put("job")
+		if len(copied) != 1 || syncs.Load() != 1 || time.Since(start) != unhurriedDelay {
+			t.Fatalf("%d copies in %d syncs, after %v", len(copied), syncs.Load(), time.Since(start))
+		}
+		check(t, <-copied)
+	})
+}
+
 func TestAFailedSyncLeavesNothingButPersistentWrites(t *testing.T) {
 	dir := t.TempDir()
 	var failing atomic.Bool
@@ -198,8 +218,10 @@ func TestAFailedSyncLeavesNothingButPersistentWrites(t *testing.T) {
 	l.put("before")
 	failing.Store(true)
 	check(t, l.Submit(&Write{Records: records("persistent"), Mode: Persistent, Done: func([]Pos, error) {}}))
-	if err := l.Commit(Write{Records: records("refused")}); !errors.Is(err, syscall.EIO) || l.Repair() == nil {
-		t.Fatalf("the write gave %v, and the log %v", err, l.Err())
+	for _, mode := range []Mode{Once, Unhurried} {
+		if err := l.Commit(Write{Records: records("refused"), Mode: mode}); !errors.Is(err, syscall.EIO) || l.Repair() == nil {
+			t.Fatalf("the write gave %v, and the log %v", err, l.Err())
+		}
 	}
 	failing.Store(false)
 	for l.Repair() != nil { // a retry that began while the disk failed may still fail

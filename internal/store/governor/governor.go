@@ -20,7 +20,7 @@ const (
 	// WriteBytes is that for an operator's changes, whose syncs new jobs share or wait behind.
 	WriteBytes = 16 << 10
 	// stepAttempts is how many attempts start between two rests, beyond those that are earned.
-	stepAttempts = 10
+	stepAttempts = 9
 	// maxEarned lets delivery keep up with batches that arrive together. More would only make a step long.
 	maxEarned = 1024
 

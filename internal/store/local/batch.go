@@ -18,6 +18,7 @@ type batch struct {
 	jobs    []encodedJob
 	buf     []byte // holds the job records
 	hidden  bool   // someone else exposes the jobs, once they are durable
+	mode    wal.Mode
 	writes  [scheduler.Areas]wal.Write
 	result  chan error // one for each write, and errStillWriting before it if that stalls
 	pending int        // results that are yet to be received
@@ -68,7 +69,7 @@ func (b *batch) recycle() {
 
 func (b *batch) reset() {
 	clear(b.jobs)
-	b.jobs, b.buf, b.hidden = b.jobs[:0], b.buf[:0], false
+	b.jobs, b.buf, b.hidden, b.mode = b.jobs[:0], b.buf[:0], false, wal.Once
 	for area := range b.writes {
 		clear(b.writes[area].Records)
 		b.writes[area].Records = b.writes[area].Records[:0]
@@ -114,6 +115,7 @@ func (b *batch) submit() {
 	}
 	for area := range scheduler.Areas {
 		if w := &b.writes[area]; len(w.Records) > 0 {
+			w.Mode = b.mode
 			b.pending++
 			if err := b.logs[area].Submit(w); err != nil {
 				b.written(area, nil, err)
@@ -178,10 +180,10 @@ func (b *batch) written(area scheduler.Area, at []wal.Pos, err error) {
 
 // writeHidden makes items durable, whatever the quotas, and leaves them for the caller
 // to expose. It waits for as long as the disk takes.
-func (s *Store) writeHidden(items []item) error {
+func (s *Store) writeHidden(items []item, mode wal.Mode) error {
 	b := s.takeBatch(sizeOf(items))
 	defer b.recycle()
-	b.hidden = true
+	b.hidden, b.mode = true, mode
 	for i := range items {
 		b.encode(&items[i])
 	}

@@ -122,7 +122,11 @@ func (s *Store) move(items []item, from scheduler.Area, callbacks []item) error 
 	if err := s.repairOtherLogs(from, items[0].area()); err != nil {
 		return err
 	}
-	if err := s.writeHidden(items); err != nil {
+	mode := wal.Once
+	if from == inDLQ && s.Governor.IsBusy() { // a replay, beside new jobs
+		mode = wal.Unhurried
+	}
+	if err := s.writeHidden(items, mode); err != nil {
 		return err
 	}
 	s.forceEnds(r) // if the log closes first, recovery finishes the move

@@ -11,6 +11,7 @@ import (
 	"relay/internal/store"
 	"relay/internal/store/governor"
 	"relay/scheduler"
+	"relay/wal"
 )
 
 // change is changeAtOnce, but while jobs arrive it goes a step at a time, to keep the
@@ -110,7 +111,7 @@ func (s *Store) Kill(ctx context.Context, deaths []store.Death) (int, error) {
 			}
 		}
 		return s.withRoomForJobs(sizeOf(changing)+sizeOf(callbacks)+s.sizeOfLastResponses(changing...), func() error {
-			if err := s.writeHidden(callbacks); err != nil {
+			if err := s.writeHidden(callbacks, wal.Once); err != nil {
 				return err
 			}
 			err := s.move(changing, inQueue, callbacks)

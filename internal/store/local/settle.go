@@ -156,7 +156,7 @@ func (s *Store) settleDurably(ctx context.Context, it item, how job.Settlement) 
 	var callbacks []item
 	if how.Callback != nil { // it is synced first: see callback.go
 		callbacks = []item{newItem(how.Callback)}
-		err := s.keepTrying(ctx, it.ID, how.Outcome, size+sizeOf(callbacks), func() error { return s.writeHidden(callbacks) })
+		err := s.keepTrying(ctx, it.ID, how.Outcome, size+sizeOf(callbacks), func() error { return s.writeHidden(callbacks, wal.Once) })
 		if err != nil {
 			s.releaseUnsettled(it.ID)
 			return err

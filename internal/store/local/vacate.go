@@ -49,6 +49,7 @@ type compaction struct {
 	log        *journal
 	batchBytes int64
 	steps      governor.Steps
+	mode       wal.Mode
 
 	// The batch at hand.
 	records []wal.Record
@@ -67,9 +68,12 @@ func (c *compaction) setPace() {
 	c.mu.Lock()
 	behind := c.isBehind()
 	c.mu.Unlock()
-	c.batchBytes, c.steps = min(governor.StepBytes, c.segmentSize), c.Governor.Steps()
-	if behind || c.log.area != inQueue && !c.Governor.IsBusy() {
+	c.batchBytes, c.steps, c.mode = min(governor.StepBytes, c.segmentSize), c.Governor.Steps(), wal.Once
+	switch busy, shared := c.Governor.IsBusy(), c.log.area == inQueue; {
+	case behind || !shared && !busy:
 		c.batchBytes, c.steps = c.segmentSize, governor.Steps{}
+	case shared && busy:
+		c.mode = wal.Unhurried
 	}
 }
 
@@ -214,7 +218,7 @@ func (c *compaction) add(r wal.Record, from source) error {
 }
 
 func (c *compaction) commit() error {
-	err := c.log.Commit(wal.Write{Records: c.records, Recheck: c.recheck, Done: c.repoint})
+	err := c.log.Commit(wal.Write{Records: c.records, Mode: c.mode, Recheck: c.recheck, Done: c.repoint})
 	c.records, c.sources, c.bytes, *c.copies = c.records[:0], c.sources[:0], 0, (*c.copies)[:0]
 	c.setPace()
 	return err

@@ -20,7 +20,7 @@ type chore struct {
 	run func(ctx context.Context) error
 	// done returns how much has been done so far, in unit.
 	done    func() (float64, error)
-	unit    string
+	unit    string  // empty if that cannot be told
 	minRate float64 // a second; 0 for no target
 }
 
@@ -54,7 +54,7 @@ func choresPart(b *bench) error {
 	for _, from := range callers {
 		b.choreRow(from, "no other work", "", from.alone)
 	}
-	for _, c := range []chore{searchChore(r, b.jobs), backupChore(r), drainChore(r), replayChore(r)} {
+	for _, c := range []chore{searchChore(r), backupChore(r), drainChore(r), replayChore(r)} {
 		for _, from := range callers {
 			if err := b.judgeChore(live, from, c); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
@@ -80,7 +80,11 @@ func (b *bench) judgeChore(s subject, from *callers, c chore) error {
 	if err != nil {
 		return err
 	}
-	b.choreRow(from, c.name, number(rate)+" "+c.unit, with)
+	work := ""
+	if c.unit != "" {
+		work = number(rate) + " " + c.unit
+	}
+	b.choreRow(from, c.name, work, with)
 	if 2*len(with) <= b.rounds { // it ended too soon to judge
 		with = nil
 	}
@@ -146,16 +150,16 @@ func replayChore(r *relay) chore {
 	}
 }
 
-func searchChore(r *relay, jobs int) chore {
-	var searches atomic.Int64
-	return chore{name: "a text search", label: "search", unit: "jobs",
+// searchChore has no rate: nothing shows how far a search has come, and one can outlast the rounds.
+func searchChore(r *relay) chore {
+	return chore{name: "a text search", label: "search",
 		run: func(ctx context.Context) (err error) {
-			for ; err == nil && ctx.Err() == nil; searches.Add(1) {
+			for err == nil && ctx.Err() == nil {
 				err = r.stream(ctx, http.MethodGet, "/api/v1/dlq?text=nobody@example.com", "", io.Discard)
 			}
 			return err
 		},
-		done: func() (float64, error) { return float64(searches.Load()) * float64(jobs), nil },
+		done: func() (float64, error) { return 0, nil },
 	}
 }
 
