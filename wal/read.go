@@ -21,7 +21,7 @@ func (l *Log) segment(ordinal uint32) (segment, error) {
 
 // Read returns the payload at a position.
 func (l *Log) Read(at Pos) ([]byte, error) {
-	s, frame, err := l.readFrame(at)
+	s, frame, err := l.readFrames(at, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -36,22 +36,23 @@ func (s segment) damagedAt(at Pos) error {
 	return fmt.Errorf("segment %s, offset %d: %w", filepath.Base(s.path), at.Offset, ErrDamaged)
 }
 
-func (l *Log) readFrame(at Pos) (segment, []byte, error) {
+// readFrames returns the bytes at a position, in buf if they fit.
+func (l *Log) readFrames(at Pos, buf []byte) (segment, []byte, error) {
 	s, err := l.segment(at.Segment)
 	if err != nil {
-		return s, nil, err
+		return s, buf, err
 	}
-	frame := make([]byte, at.Size)
+	frames := slices.Grow(buf[:0], int(at.Size))[:at.Size]
 	if l.opts.Disk == nil { // spares each claim the allocation of a closure
-		return s, frame, l.readAt(s, at, frame)
+		return s, frames, l.readAt(s, at, frames)
 	}
-	return s, frame, l.opts.Disk(StepRead, s.path, func() error { return l.readAt(s, at, frame) })
+	return s, frames, l.opts.Disk(StepRead, s.path, func() error { return l.readAt(s, at, frames) })
 }
 
 // SetAside reads a damaged record again and saves its bytes in damaged/. Only if it
 // returns nil is the damage certain, and the record safe to give up.
 func (l *Log) SetAside(at Pos) error {
-	s, frame, err := l.readFrame(at)
+	s, frame, err := l.readFrames(at, nil)
 	if err != nil {
 		return err
 	}
@@ -71,10 +72,8 @@ func (l *Log) ReadEach(at []Pos, buf []byte, visit func(i int, payload []byte)) 
 		for to++; to < len(at) && at[to].Segment == at[from].Segment && at[to].Offset-end <= maxGap && end-start < maxRun; to++ {
 			end = at[to].Offset + at[to].Size
 		}
-		s, err := l.segment(at[from].Segment)
-		if err == nil {
-			buf, err = s.read(l.opts.Disk, int64(start), slices.Grow(buf[:0], int(end-start))[:end-start])
-		}
+		s, frames, err := l.readFrames(Pos{at[from].Segment, start, end - start}, buf)
+		buf = frames
 		for i := from; err == nil && i < to; i++ {
 			if r, size := parseFrame(buf[at[i].Offset-start:], s.number, int64(at[i].Offset)); size > 0 {
 				visit(i, r.Payload())

@@ -3,11 +3,14 @@ package local
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"relay/internal/job"
 	"relay/internal/store"
 	"relay/scheduler"
+	"relay/wal"
 )
 
 // diskErrorWait is how long a job waits after the disk has kept it from being read,
@@ -31,7 +34,8 @@ func (s *Store) Due() []job.Partition {
 type lease struct {
 	entry scheduler.Entry
 	token uint64
-	want  int // the index of the Want that it answers
+	want  int      // the index of the Want that it answers
+	job   *job.Job // if readTogether has read it
 }
 
 // Claim implements store.Queue. A lease is only a phase in memory: it ends with the
@@ -42,6 +46,9 @@ func (s *Store) Claim(_ context.Context, wants []store.Want) ([]store.Claimed, e
 	var failure error
 	var room [16]lease
 	leases, read := s.lease(room[:0], wants, claimed), 0
+	if len(leases) > 1 {
+		s.readTogether(leases)
+	}
 	for i := range leases {
 		l := &leases[i]
 		j, err := s.answer(l, wants[l.want])
@@ -66,8 +73,39 @@ func (s *Store) answer(l *lease, w store.Want) (*job.Job, error) {
 		known := job.Attributes{Tenant: w.Tenant, Endpoint: w.Endpoint, Priority: w.Priority}
 		return &job.Job{ID: l.entry.ID, Route: w.Route, Attributes: known, UnreadBytes: size}, nil
 	}
+	if l.job != nil {
+		return l.job, nil
+	}
 	it, err := s.load(&l.entry)
 	return it.Job, err
+}
+
+// maxReadTogether is the size beyond which copying a job costs more than a read of its own.
+const maxReadTogether = 8 << 10
+
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// readTogether reads the jobs that are one small record, with one call for those that lie
+// side by side, as a backlog's do. It leaves the others to load, and any that it cannot read.
+func (s *Store) readTogether(leases []lease) {
+	at, of := make([]wal.Pos, 0, 32), make([]int, 0, 32)
+	for i := range leases {
+		if e := &leases[i].entry; e.Addition.Size == 0 && e.Record.Size <= maxReadTogether {
+			at, of = append(at, e.Record), append(of, i)
+		}
+	}
+	buf := readBuffers.Get().(*[]byte)
+	defer readBuffers.Put(buf)
+	*buf = s.logs[inQueue].ReadEach(at, *buf, func(i int, payload []byte) {
+		var rec record
+		if rec.decode(slices.Clone(payload)) != nil || rec.open(s.Keys, new([]byte)) != nil {
+			return
+		}
+		rec.progress.limitWait()
+		if it, err := rec.item(); err == nil {
+			leases[of[i]].job = it.Job
+		}
+	})
 }
 
 // Read implements store.Queue.
@@ -111,7 +149,7 @@ func (s *Store) lease(leases []lease, wants []store.Want, claimed []store.Claime
 				s.sched.Release(s.sched.Leased(e.ID, token), putOff)
 				continue
 			}
-			leases, bytes = append(leases, lease{*e, token, i}), bytes+w.Charge(int(e.Bytes()))
+			leases, bytes = append(leases, lease{entry: *e, token: token, want: i}), bytes+w.Charge(int(e.Bytes()))
 		}
 	}
 	return leases
