@@ -77,7 +77,9 @@ func (l *Log) Submit(w *Write) error {
 	}
 	switch {
 	case w.Mode == Unhurried:
-		l.timer.Reset(unhurriedDelay)
+		if !slices.ContainsFunc(l.waiting, func(other *Write) bool { return other != w && other.Mode == Unhurried }) {
+			l.timer.Reset(unhurriedDelay)
+		}
 	case w.Mode != Lazy:
 		l.wakeWriter()
 	case len(l.waiting) == 1:

@@ -190,7 +190,9 @@ func TestAnUnhurriedWriteSharesTheNextSyncOrSoonHasItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var syncs atomic.Int32
 		l, start := open(t, t.TempDir(), Options{OnSync: func(time.Time) { syncs.Add(1) }}), time.Now()
-		check(t, l.Commit(Write{Records: records("alone"), Mode: Unhurried}))
+		check(t, l.Submit(&Write{Records: records("first"), Mode: Unhurried, Done: func([]Pos, error) {}}))
+		time.Sleep(unhurriedDelay / 2)
+		check(t, l.Commit(Write{Records: records("does not put the first off"), Mode: Unhurried}))
 		if time.Since(start) != unhurriedDelay {
 			t.Fatalf("done after %v", time.Since(start))
 		}

@@ -101,8 +101,7 @@ func (s *Store) readTogether(leases []lease) {
 		if rec.decode(slices.Clone(payload)) != nil || rec.open(s.Keys, new([]byte)) != nil {
 			return
 		}
-		rec.progress.limitWait()
-		if it, err := rec.item(); err == nil {
+		if it, err := rec.loaded(); err == nil {
 			leases[of[i]].job = it.Job
 		}
 	})

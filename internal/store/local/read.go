@@ -39,8 +39,7 @@ func (s *Store) load(e *scheduler.Entry) (item, error) {
 		var rec record
 		at, err := s.readJob(e, &rec)
 		if err == nil {
-			rec.progress.limitWait()
-			return rec.item()
+			return rec.loaded()
 		}
 		if err := s.afterFailedJobRead(e.Area(), e.ID, at, err); err != nil {
 			return item{}, err
@@ -56,6 +55,12 @@ func (s *Store) load(e *scheduler.Entry) (item, error) {
 			return item{}, job.ErrNotFound
 		}
 	}
+}
+
+// loaded returns the job of an opened record that holds its latest progress.
+func (rec *record) loaded() (item, error) {
+	rec.progress.limitWait()
+	return rec.item()
 }
 
 // readJob reads and opens a job's record, and lays its latest progress over it. With
