@@ -3,6 +3,7 @@ package dlq
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 
 	"relay/internal/job"
@@ -51,7 +52,11 @@ func (c *collector) add(e store.Entry) {
 // oldest returns the first limit entries by age, or all if that is 0. Of a job that
 // was found twice it keeps the larger entry: the request log's have no size.
 func (c *collector) oldest(limit int) []store.Entry {
-	entries := slices.Concat(append(c.full, c.last)...)
+	entries := make([]store.Entry, 0, len(c.full)*blockEntries+len(c.last))
+	for _, block := range append(c.full, c.last) {
+		entries = append(entries, block...)
+		runtime.Gosched() // Go cannot interrupt a copy, and a collection that waits for one stops all of relay
+	}
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Or(a.ID.Compare(b.ID), cmp.Compare(b.Size, a.Size)) })
 	entries = slices.CompactFunc(entries, func(a, b store.Entry) bool { return a.ID == b.ID })
 	if limit > 0 {
