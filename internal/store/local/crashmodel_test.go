@@ -74,9 +74,12 @@ func (m model) edit(id job.ID, change func(*modelJob)) {
 	m.jobs[id] = j
 }
 
-// begin notes that a call which would bring about next has begun.
+// begin notes that a call which would bring about next has begun. A callback that such
+// a call has found was accepted, even if the call then ends it.
 func (m model) begin(id job.ID, next state) {
-	m.edit(id, func(j *modelJob) { j.unsure = append(slices.Clip(j.unsure), next) })
+	m.edit(id, func(j *modelJob) {
+		j.unsure, j.accepted = append(slices.Clip(j.unsure), next), j.accepted || j.now.status != gone
+	})
 }
 
 func (m model) mayHave(id job.ID, responses ...string) {
