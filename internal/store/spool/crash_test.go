@@ -189,7 +189,9 @@ func (m *model) runCalmly() {
 	p, s, end := m.start(-1)
 	defer end()
 	m.late.Wait()
-	for range 3 { // a late fence may send one more through the spool
+	// A late fence may fail one move, or send one more job through the spool.
+	_ = s.catchUp(m.t.Context())
+	for range 3 {
 		m.must(s.catchUp(m.t.Context()))
 		time.Sleep(time.Second)
 		m.offer(p, s)
