@@ -27,6 +27,13 @@ func testBehindRoundRobinThePagesShowTheWholeFleet(t *testing.T, chromium contex
 	gone.Stop()
 	idle.Webhook("github", "unsigned").Want(http.StatusUnauthorized)
 	fresh := relaytest.Start(t, "server.deliver = false\n"+config+"max_attempts = 7\n")
+	for _, r := range []*relaytest.Relay{idle, fresh} { // the list may be five seconds behind
+		relaytest.Eventually(t, "each relay to list the two that are left", func() bool {
+			var fleet struct{ Items []struct{ Delivers bool } }
+			r.GetJSON("/api/v1/fleet", &fleet)
+			return len(fleet.Items) == 2 && fleet.Items[0].Delivers != fleet.Items[1].Delivers
+		})
+	}
 
 	var turn atomic.Int64
 	balancer := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(req *httputil.ProxyRequest) {
