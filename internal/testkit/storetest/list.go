@@ -42,9 +42,9 @@ func (r *rig) lists(f job.Filter, want ...*job.Job) {
 
 func pages(r *rig) {
 	gzipped := func(j *job.Job) { j.Header = j.Header.With("Content-Encoding", "gzip") }
-	var jobs []*job.Job
-	for range 3 {
-		jobs = append(jobs, r.add(), r.add(dead(500), gzipped))
+	jobs := []*job.Job{r.add(), r.add(dead(500), gzipped)}
+	for range 2 {
+		jobs = append(jobs, r.add(), r.add(dead(500)))
 	}
 	slices.Reverse(jobs)
 	page := job.Page{Limit: 2}
@@ -52,7 +52,10 @@ func pages(r *rig) {
 		ids, list := r.list(job.Filter{}, page)
 		r.equal("page", []any{ids, list.Total, list.More}, []any{idsOf(jobs[i : i+2]...), 6, i < 4})
 		want := []job.Record{jobs[i].Brief(job.Dead), jobs[i+1].Brief(job.Queued)}
-		want[1].BodyPreview = `{"n":1}` // the gzipped one has none
+		want[0].BodyPreview, want[1].BodyPreview = `{"n":1}`, `{"n":1}`
+		if i == 4 { // the gzipped one has none
+			want[0].BodyPreview = ""
+		}
 		r.equal("records", []job.Record{list.Jobs[0].Brief(), list.Jobs[1].Brief()}, want)
 		page.Before = ids[1]
 	}
